@@ -1,0 +1,1 @@
+"""One module per coding agent: reading its requests, launching it, its hooks."""

@@ -1,0 +1,1 @@
+"""One short module per command: it parses, calls and prints."""

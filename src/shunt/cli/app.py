@@ -1,0 +1,66 @@
+"""The table of commands. A command's module is imported only when it runs, so that start-up stays quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from shunt import __version__
+from shunt.errors import ShuntError
+
+COMMANDS = {
+    "run": "Start a coding agent through Shunt, with verify and rescue.",
+    "start": "Serve any client.",
+    "demo": "Watch the whole loop on scripted models, with no key.",
+    "verify": "Judge the working tree with the repository's tests.",
+    "sessions": "List recent sessions.",
+    "explain": "Tell what a session was given, why, and how it went.",
+    "diff": "Print what a session changed, as a patch.",
+    "close": "Close a session now and wait for its verdict.",
+    "status": "Print one line on this worktree's latest session.",
+    "flag": "Give your own verdict on a session.",
+    "rate": "Say whether a route was the right size.",
+    "review": "Judge recent sessions, one key each.",
+    "escalate": "Show the ladder's state and the next decision.",
+    "health": "Show whether the loop is learning.",
+    "spend": "Show where the money went.",
+    "report": "Show the allocation report.",
+    "dashboard": "Open the dashboard.",
+    "export": "Write the ledger as JSONL.",
+    "replay": "Compare strategies on an outcome matrix.",
+    "import": "Seed the ledger from an outcome matrix.",
+    "reindex": "Embed the stored tasks again, for kNN.",
+    "init": "Write a commented config from the keys at hand.",
+    "models": "List the pool with prices and health.",
+    "doctor": "Check the set-up.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"shunt.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ShuntError as error:
+            failure = click.ClickException(str(error))
+            # Exit status 1 is `shunt verify`'s fail.
+            failure.exit_code = 2
+            raise failure from None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="shunt %(version)s")
+def app() -> None:
+    """Route coding agents to the cheapest model that gets the tests to pass."""

@@ -1,0 +1,1 @@
+"""Reading settings and the pool, each value with its source."""

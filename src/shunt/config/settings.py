@@ -1,0 +1,44 @@
+"""The settings of `router.yaml`, with their defaults."""
+
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta
+
+from shunt.routing.settings import RoutingSettings, Section
+
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+Dollars: TypeAlias = Annotated[float, Meta(ge=0)]
+
+
+class CaptureSettings(Section, frozen=True):
+    work_dir: str | None = None
+    work_dirs: dict[str, str] = {}
+    """A repository for each agent name. It wins over every other layer."""
+    trust_launch_dir: bool = True
+    command: str | None = None
+    """A shell command that replaces the detected suites."""
+    checks: tuple[str, ...] = ()
+    """Shell commands, such as a linter, that each count as one test."""
+    verify_timeout_seconds: Positive = 1800
+    rerun_confirmations: Annotated[int, Meta(ge=0)] = 2
+
+
+class BudgetSettings(Section, frozen=True):
+    max_session_usd: Dollars | None = None
+    max_daily_usd: Dollars | None = None
+
+
+class JudgeSettings(Section, frozen=True):
+    """The decision service that judges depth. It is off without a `url`, since task text leaves the machine."""
+
+    url: str | None = None
+    model: str | None = None
+    api_key_env_var: str | None = None
+    max_effort: str = "xhigh"
+    """The cap on the effort that a depth can ask for."""
+
+
+class RouterSettings(RoutingSettings, frozen=True):
+    capture: CaptureSettings = CaptureSettings()
+    budget: BudgetSettings = BudgetSettings()
+    judge: JudgeSettings = JudgeSettings()

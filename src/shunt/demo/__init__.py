@@ -1,0 +1,1 @@
+"""The scripted provider and the demo's story."""

@@ -1,0 +1,199 @@
+"""The typed records of the ledger. None of them holds a key or conversation text."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from shunt.pool import Dialect, Route, Usage
+
+BENCH_PREFIX = "bench:"
+"""Starts the id of a session imported from an outcome matrix. Such a session is not the user's spend."""
+
+Outcome: TypeAlias = Literal["pass", "fail", "none"]
+RatingValue: TypeAlias = Literal["appropriate", "too-high", "too-low", "unknown"]
+Depth: TypeAlias = Literal["lower", "baseline", "higher"]
+CallKind: TypeAlias = Literal["main", "subagent", "title", "compaction", "side"]
+CallEnding: TypeAlias = Literal["completed", "cancelled", "refused", "rate_limited", "overflow", "outage"]
+StopReason: TypeAlias = Literal["end_turn", "tool_use", "length", "refusal", "paused", "other"]
+DecisionReason: TypeAlias = Literal[
+    "always_cheap",
+    "always_frontier",
+    "cold_start",
+    "ladder",
+    "planned",
+    "explored",
+    "neighbours",
+    "escalation",
+    "rescue",
+    "failover",
+    "overflow",
+    "manual",
+    "imported",
+]
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type", gc=False):
+    session_id: str
+    at: float
+    """Seconds since the epoch."""
+
+
+class SessionOpened(Record, frozen=True, kw_only=True, tag="session_opened"):
+    """Written for a new session, and again when a closed one resumes."""
+
+    agent: str
+    repository: str | None = None
+    """The git common directory. For an imported session, its group."""
+    worktree: str | None = None
+    branch: str | None = None
+
+
+class CloseRequested(Record, frozen=True, kw_only=True, tag="close_requested"):
+    """Asks whichever process owns the session to close it."""
+
+
+class SessionClosed(Record, frozen=True, kw_only=True, tag="session_closed"):
+    reason: Literal["idle", "requested", "agent_exited", "shutdown", "abandoned", "imported"]
+
+
+class Context(Struct, frozen=True, omit_defaults=True):
+    agent: str
+    repository: str | None = None
+    input_tokens: int | None = None
+    """Estimated from the request's size."""
+    cached_tokens: int = 0
+    """The prompt that the previous route held in its cache, and that this decision gives up."""
+    armed: bool = False
+    """Whether tests would be run on the work."""
+    can_rescue: bool = False
+
+
+class Candidate(Struct, frozen=True, omit_defaults=True):
+    """A model as the strategy saw it at the time."""
+
+    model: str
+    chance: float | None = None
+    cost_usd: float | None = None
+    verdicts: int = 0
+    propensity: float | None = None
+
+
+class Allocation(Struct, frozen=True, omit_defaults=True):
+    """How much effort a decision was given, and on whose word."""
+
+    depth: Depth = "baseline"
+    family: str | None = None
+    judge_provider: str | None = None
+    judge_model: str | None = None
+    judge_ms: float | None = None
+    certainty: float | None = None
+    probabilities: dict[str, float] | None = None
+    judge_failure: str | None = None
+
+
+class Decision(Record, frozen=True, kw_only=True, tag="decision"):
+    decision_id: str
+    turn: int
+    route: Route
+    provider: str
+    reason: DecisionReason
+    strategy: str
+    context: Context
+    manual: bool = False
+    requested_model: str | None = None
+    """The name that the agent asked for."""
+    propensity: float | None = None
+    """None when the route was imposed rather than chosen."""
+    candidates: tuple[Candidate, ...] = ()
+    ladder: tuple[Route, ...] = ()
+    """The routes planned for this task, starting with this one."""
+    previous_id: str | None = None
+    """The session's decision before this one."""
+    allocation: Allocation = Allocation()
+
+
+class Call(Record, frozen=True, kw_only=True, tag="call"):
+    """One request to a provider, timed from its start. With a `message_id`, it binds that reply to its decision."""
+
+    decision_id: str | None
+    """None for a title, which makes no decision."""
+    turn: int
+    """Counts from 1. A request made before the first prompt has 0."""
+    kind: CallKind
+    dialect: Dialect
+    provider: str
+    model: str
+    ending: CallEnding
+    """`cancelled` means that the agent hung up; `refused`, that the provider turned the request down."""
+    latency_ms: float
+    effort: str | None = None
+    """The effort really sent."""
+    status: int | None = None
+    message_id: str | None = None
+    fingerprint: str | None = None
+    stop_reason: StopReason | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    """None is unknown. A request that the provider rejected before doing any work costs 0."""
+    cost_source: Literal["provider", "list_price"] | None = None
+    subscription: bool = False
+    """Paid for by a subscription login, so the cost is a list-price equivalent."""
+    first_token_ms: float | None = None
+    follows_abort: bool = False
+    """This request opens a turn and shows that the user interrupted the turn before."""
+    prompt_digest: str | None = None
+    """Tells, after a restart, whether the next request belongs to the same turn."""
+
+
+class Signal(Record, frozen=True, kw_only=True, tag="signal"):
+    decision_id: str
+    turn: int
+    kind: Literal["tool_error", "length", "refusal"]
+    count: int = 1
+
+
+class Attempt(Record, frozen=True, kw_only=True, tag="attempt"):
+    """One decision's work on one turn. `before` and `after` name snapshots."""
+
+    decision_id: str
+    turn: int
+    before: str
+    after: str
+    files: tuple[str, ...] = ()
+
+
+class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):
+    """A person's verdict has the reason `good`, `bad` or, with the outcome `none`, `cleared`."""
+
+    decision_id: str
+    turn: int
+    verdict: Outcome
+    reason: str
+    source: Literal["tests", "person"]
+    broke: tuple[str, ...] = ()
+    """The tests that this verdict holds against the attempt."""
+    fixed: tuple[str, ...] = ()
+    failing: tuple[str, ...] = ()
+    """Every test that is red after the attempt, whoever is to blame."""
+    detail: str | None = None
+    """Why, in a sentence, and for `none` what to change."""
+    seconds: float | None = None
+
+
+class Rating(Record, frozen=True, kw_only=True, tag="rating"):
+    decision_id: str
+    turn: int
+    rating: RatingValue | None
+    """None withdraws the rating."""
+    message_id: str | None = None
+
+
+class Fact(Record, frozen=True, kw_only=True, tag="fact"):
+    decision_id: str
+    turn: int
+    fact: Literal["exposed", "manual-switch"]
+
+
+Event: TypeAlias = (
+    SessionOpened | CloseRequested | SessionClosed | Decision | Call | Signal | Attempt | Verdict | Rating | Fact
+)

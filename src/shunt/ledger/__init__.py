@@ -1,0 +1,1 @@
+"""The append-only log on SQLite. All of Shunt's SQL is here."""

@@ -1,0 +1,1 @@
+"""The loop of context, action and feedback: open, decide, fail over, verify, rescue, close."""

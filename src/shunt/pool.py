@@ -1,0 +1,109 @@
+"""Models, prices and capabilities, as plain values."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+Dialect: TypeAlias = Literal["messages", "chat", "responses"]
+Thinking: TypeAlias = Literal["adaptive", "enabled", "disabled"]
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+"""Every effort level that a provider knows, weakest first."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """The tokens of one call. The three input counts do not overlap."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    long_cache_write_tokens: int = 0
+    """The part of `cache_write_tokens` that was written with the provider's longer lifetime."""
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+
+class Pricing(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """List prices in USD per million tokens. A missing cache price means the input price."""
+
+    input_cost_per_1m: float
+    output_cost_per_1m: float
+    cache_read_cost_per_1m: float | None = None
+    cache_write_cost_per_1m: float | None = None
+    long_cache_write_cost_per_1m: float | None = None
+    long_context_tokens: int | None = None
+    """A prompt above this size pays the two factors below on the whole call."""
+    long_context_input_factor: float = 1.0
+    long_context_output_factor: float = 1.0
+
+
+class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How a provider's endpoints depart from the dialects they speak."""
+
+
+class Provider(Struct, frozen=True):
+    name: str
+    base_urls: dict[Dialect, str]
+    """The part before /messages, /chat/completions or /responses, for each dialect it speaks, preferred first."""
+    vendor: str | None = None
+    """Whose service this is. An agent's own credential goes only to a provider of the vendor that issued it."""
+    api_key_env_var: str | None = None
+    subscription_url: str | None = None
+    """Where the vendor serves its subscription logins, when that is not the API's address."""
+    quirks: Quirks = Quirks()
+
+
+class Model(Struct, frozen=True):
+    name: str
+    provider: Provider
+    model_id: str
+    pricing: Pricing | None = None
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    family: str | None = None
+    efforts: tuple[str, ...] | None = None
+    """The levels it accepts, weakest first. Empty when it takes no effort; None when that is unknown."""
+    default_effort: str | None = None
+    thinking: tuple[Thinking, ...] | None = None
+    """The Messages `thinking.type` values it accepts. None when that is unknown."""
+    vision: bool = True
+    tools: bool = True
+
+    @property
+    def list_price(self) -> float | None:
+        return None if self.pricing is None else self.pricing.input_cost_per_1m + self.pricing.output_cost_per_1m / 10
+
+
+class Route(Struct, frozen=True):
+    model: str
+    effort: str | None = None
+    """None leaves the agent's own effort alone."""
+
+
+class Pool(Struct, frozen=True):
+    """The models that a session can be routed to, cheapest first."""
+
+    models: tuple[Model, ...]
+
+    @classmethod
+    def of(cls, models: Iterable[Model]) -> "Pool":
+        """Models of equal price keep their given order. Those with no price come last: unknown is not free."""
+        return cls(tuple(sorted(models, key=lambda model: (model.list_price is None, model.list_price or 0.0))))
+
+    @property
+    def cheapest(self) -> Model:
+        return self.models[0]
+
+    @property
+    def dearest(self) -> Model:
+        return self.models[-1]
+
+    def find(self, name: str) -> Model | None:
+        """The model with this name in the pool, or else with this id at its provider."""
+        by_name = (model for model in self.models if model.name == name)
+        by_id = (model for model in self.models if model.model_id == name)
+        return next(by_name, None) or next(by_id, None)

@@ -1,0 +1,42 @@
+"""The settings that routing reads. They are part of `router.yaml`."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+StrategyName: TypeAlias = Literal[
+    "session_cascade", "price_cascade", "knn_semantic_cascade", "always_cheap", "always_frontier"
+]
+Count: TypeAlias = Annotated[int, Meta(ge=1)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A group of settings in which an unknown key is an error."""
+
+
+class EscalationSettings(Section, frozen=True):
+    enabled: bool = True
+    escalate_after_n: Count = 2
+    """How often the same failure must occur to lift the repository's next session."""
+    stale_window: Count = 10
+    """The number of decisions after which a failure that has not recurred is forgotten."""
+    ladder: Literal["rank_only", "effort_then_rank"] = "rank_only"
+
+
+class RescueSettings(Section, frozen=True):
+    enabled: bool = True
+    max_models: Count = 3
+    """The most models that may try one turn."""
+    wait_seconds: Annotated[float, Meta(ge=0)] = 60
+    """How long a person at the keyboard waits for the tests."""
+
+
+class ExplorationSettings(Section, frozen=True):
+    enabled: bool = True
+
+
+class RoutingSettings(Section, frozen=True):
+    strategy: StrategyName = "session_cascade"
+    escalation: EscalationSettings = EscalationSettings()
+    rescue: RescueSettings = RescueSettings()
+    exploration: ExplorationSettings = ExplorationSettings()

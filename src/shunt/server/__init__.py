@@ -1,0 +1,1 @@
+"""The aiohttp app: model endpoints, hooks, the admin API, the dashboard and their guards."""

@@ -1,0 +1,1 @@
+"""Calls to providers, the decision service and the embedder."""

@@ -1,0 +1,1 @@
+"""Snapshots, test runners and the verdict rules."""

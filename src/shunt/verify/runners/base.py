@@ -1,0 +1,72 @@
+"""What the verifier needs from a test runner's module."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+Status: TypeAlias = Literal["passed", "failed", "skipped"]
+
+
+class Case(Struct, frozen=True):
+    """One test's result."""
+
+    status: Status
+    output: str = ""
+    file: str | None = None
+    """Relative to the suite's folder, where the report says."""
+
+
+class Report(Struct, frozen=True):
+    """One run of a suite. An empty report means that nothing ran, as when the runner is missing."""
+
+    cases: dict[str, Case] = {}
+    """By test id. An id is the same on every run and in every copy of the tree, so it holds no absolute path."""
+    load_errors: dict[str, str] = {}
+    """What did not import or compile, with the message: by the prefix of the ids it hides, or "" for all."""
+
+
+class Invocation(Struct, frozen=True):
+    argv: tuple[str, ...]
+    env: dict[str, str] = {}
+    """Added to the verifier's environment."""
+
+
+class Run(Struct, frozen=True):
+    """Where one run of a suite happens."""
+
+    folder: Path
+    """The suite's folder in the tree under test. The command starts here."""
+    live_folder: Path
+    """The same folder in the user's own tree. It differs from `folder` in a scratch copy."""
+    reports: Path
+    """An empty folder outside the tree, for this run alone."""
+    environ: Mapping[str, str]
+    """The environment that the command will get."""
+    only: Sequence[str] = ()
+    """Ids to run instead of the whole suite. A runner that cannot select them exactly may run more."""
+
+
+class Runner:
+    name: str
+    sources: tuple[str, ...] = ()
+    """Patterns for the names of files in this runner's languages, such as `*.py`."""
+    tests: tuple[str, ...] = ()
+    """fnmatch patterns for the paths, relative to the suite's folder, that hold test code."""
+    dependencies: tuple[str, ...] = ()
+    """Names of ignored folders that a scratch copy needs a copy of, such as `node_modules`."""
+    covers_subfolders: bool = True
+    """Whether a run also takes in the projects of the same kind below its folder."""
+
+    def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
+        """Whether this folder declares a suite. `files` are the unignored paths below it. Executes nothing."""
+        raise NotImplementedError
+
+    def invocation(self, run: Run) -> Invocation:
+        """The command, on the project's own toolchain. It downloads no tool and does not stop at a failure."""
+        raise NotImplementedError
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        """The results, from `run.reports` or from the command's merged output. Never raises on a broken report."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Messages, Chat and Responses: reading them, adapting them to a model, and translating between them."""

@@ -1,0 +1,53 @@
+"""A JSON request body, decoded only as far as it is read. Fields that nobody touches keep their bytes."""
+
+import json
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from shunt.errors import BadInput
+
+T = TypeVar("T")
+
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_items = msgspec.json.Decoder(list[Raw]).decode
+
+
+def mend_surrogates(data: bytes) -> bytes:
+    """JavaScript agents cut strings inside a surrogate pair, and strict JSON readers refuse the half."""
+    text = json.dumps(json.loads(data), ensure_ascii=False, separators=(",", ":"))
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def read(raw: Raw | bytes, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(raw, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInput(f"Cannot read {what} in the request: {error}.") from None
+
+
+class Body:
+    def __init__(self, data: bytes) -> None:
+        try:
+            try:
+                self.fields = _decode_fields(data)
+            except msgspec.DecodeError:
+                data = mend_surrogates(data)
+                self.fields = _decode_fields(data)
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise BadInput(f"The request body is not a JSON object: {error}.") from None
+        self.data = data
+        self._items: dict[str, list[Raw]] = {}
+
+    def get(self, name: str, shape: Any = Any) -> Any:
+        """The field as `shape`, or None when it is missing or null."""
+        raw = self.fields.get(name)
+        return None if raw is None or memoryview(raw) == b"null" else read(raw, shape, f"`{name}`")
+
+    def items(self, name: str) -> list[Raw]:
+        """The undecoded items of a list. Empty when the field is missing or is not a list."""
+        if name not in self._items:
+            raw = self.fields.get(name)
+            self._items[name] = _decode_items(raw) if raw is not None and memoryview(raw)[:1] == b"[" else []
+        return self._items[name]
