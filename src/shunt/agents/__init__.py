@@ -1,1 +1,23 @@
 """One module per coding agent: reading its requests, launching it, its hooks."""
+
+from collections.abc import Mapping
+
+from shunt.agents.aider import Aider
+from shunt.agents.base import Client
+from shunt.agents.claude import Claude
+from shunt.agents.codex import Codex
+from shunt.agents.conversation import Conversation
+from shunt.agents.launch import URL_VARIABLE, Agent
+from shunt.agents.opencode import Opencode
+
+AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Opencode(), Aider())}
+PLAIN_CLIENT = Client()
+
+
+def client_of(conversation: Conversation) -> Client:
+    return next((agent for agent in AGENTS.values() if agent.recognises(conversation)), PLAIN_CLIENT)
+
+
+def inside_agent(environ: Mapping[str, str]) -> bool:
+    """Whether this process was started by an agent's tool call, so that a model may be behind it."""
+    return URL_VARIABLE in environ or any(name in environ for agent in AGENTS.values() for name in agent.tool_variables)

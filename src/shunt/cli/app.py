@@ -36,6 +36,10 @@ COMMANDS = {
 }
 
 
+class Refusal(click.ClickException):
+    exit_code = 2  # 1 is `shunt verify`'s fail.
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -54,10 +58,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ShuntError as error:
-            failure = click.ClickException(str(error))
-            # Exit status 1 is `shunt verify`'s fail.
-            failure.exit_code = 2
-            raise failure from None
+            raise Refusal(str(error)) from None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

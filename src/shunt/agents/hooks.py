@@ -1,0 +1,43 @@
+"""The hook messages that Claude Code and Codex have in common."""
+
+from msgspec import Struct
+
+PROMPT = "UserPromptSubmit"
+STOP = "Stop"
+
+
+class BackgroundTask(Struct, frozen=True):
+    type: str = ""
+    status: str = "running"
+
+
+class Hook(Struct, frozen=True):
+    hook_event_name: str
+    session_id: str
+    prompt: str = ""
+    agent_id: str | None = None
+    """Set when a sub-agent, and not the user, is behind the event."""
+    background_tasks: tuple[BackgroundTask, ...] = ()
+
+    @property
+    def has_running_subagents(self) -> bool:
+        return any("agent" in task.type and task.status == "running" for task in self.background_tasks)
+
+
+class Answer(Struct, frozen=True):
+    block: str | None = None
+    """At a stop, sends the model back with these words. At a prompt, shows them in place of sending it."""
+    context: str | None = None
+    """Goes to the model along with the prompt."""
+    notice: str | None = None
+    """Shown to the user."""
+
+    def payload(self) -> dict[str, object]:
+        payload: dict[str, object] = {}
+        if self.block:
+            payload |= {"decision": "block", "reason": self.block}
+        if self.context:
+            payload["hookSpecificOutput"] = {"hookEventName": PROMPT, "additionalContext": self.context}
+        if self.notice:
+            payload["systemMessage"] = self.notice
+        return payload

@@ -1,0 +1,97 @@
+"""What every request must pass: no web page and no other machine may spend the user's keys."""
+
+import hmac
+import re
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from shunt.errors import BadInput, Forbidden, ShuntError, TooLarge, Unauthorized
+from shunt.pool import Dialect
+from shunt.wire.failures import render_error
+
+MAX_BODY_BYTES = 64 * 1024 * 1024
+TOKEN_COOKIE = "shunt_token"
+
+_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_TOO_LARGE = "The request is over Shunt's limit of 64 MB. Send less, or compact the conversation."
+
+
+def guard(token: str | None) -> Middleware:
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            _check_origin(request)
+            if token is None:
+                _check_host(request)
+            elif request.method == "GET" and _matches(request.query.get("token"), token):
+                return _sign_in(request, token)
+            elif request.path != "/health":
+                _check_token(request, token)
+            _check_body(request)
+            return await handler(request)
+        except web.HTTPRequestEntityTooLarge:
+            return _refusal(request, TooLarge(_TOO_LARGE))
+        except web.RequestPayloadError:
+            return _refusal(request, BadInput("The request body does not match its Content-Encoding or length."))
+        except ShuntError as error:
+            return _refusal(request, error)
+
+    return guarded
+
+
+def _check_origin(request: web.Request) -> None:
+    origin = request.headers.get("Origin")
+    host = request.headers.get("Host", "").lower()
+    if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+        raise Forbidden("Shunt does not answer web pages from another origin.")
+
+
+def _check_host(request: web.Request) -> None:
+    if not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
+        raise Forbidden("Shunt answers only to localhost, 127.0.0.1 and [::1]. Set SHUNT_TOKEN to use another name.")
+
+
+def _check_token(request: web.Request, token: str) -> None:
+    headers = request.headers
+    if not (
+        _matches(headers.get("X-Shunt-Token"), token)
+        or _matches(headers.get("X-Api-Key"), token)
+        or _matches(headers.get("Authorization", "").rpartition(" ")[2], token)
+        or _matches(request.cookies.get(TOKEN_COOKIE), token)
+    ):
+        raise Unauthorized(
+            "This Shunt needs its token. Send it in X-Shunt-Token or as the API key; in a browser, open /?token=TOKEN."
+        )
+
+
+def _check_body(request: web.Request) -> None:
+    if request.method != "POST":
+        return
+    # A page can post forms and plain text without asking the server first, but not JSON.
+    if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != "application/json":
+        raise Forbidden("Shunt takes only JSON. Send the header Content-Type: application/json.")
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise TooLarge(_TOO_LARGE)
+
+
+def _matches(offered: str | None, token: str) -> bool:
+    return offered is not None and hmac.compare_digest(offered.encode(errors="replace"), token.encode())
+
+
+def _sign_in(request: web.Request, token: str) -> web.Response:
+    """Moves the token from the address bar into a cookie."""
+    page = "/" + str(request.rel_url.without_query_params("token")).lstrip("/")
+    response = web.Response(status=303, headers={"Location": page})
+    response.set_cookie(TOKEN_COOKIE, token, httponly=True, samesite="Lax")
+    return response
+
+
+def _refusal(request: web.Request, error: ShuntError) -> web.Response:
+    dialect: Dialect = "messages" if request.path.startswith("/v1/messages") else "chat"
+    return web.Response(
+        status=error.status,
+        body=render_error(error, dialect),
+        content_type="application/json",
+        headers={"x-should-retry": "false"} if error.status < 500 else None,
+    )
