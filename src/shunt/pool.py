@@ -42,7 +42,40 @@ class Pricing(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """How a provider's endpoints depart from the dialects they speak."""
+    """How a provider's endpoints depart from the dialects they speak. The defaults suit an unknown server."""
+
+    refused_fields: tuple[str, ...] = ()
+    """Top-level request fields that it turns down, in any dialect. Each is removed, with its beta if it has one."""
+    core_only: tuple[Dialect, ...] = ()
+    """Dialects whose extensions it lacks: custom tools, namespaces and `additional_tools` in Responses; deferred
+    tools, server tools and betas in Messages. Requests in them are rebuilt as a translated request would be."""
+    drop_attribution: bool = False
+    """Removes Claude Code's billing line from a Messages request. Only Anthropic reads it."""
+    count_tokens: bool = True
+    """Whether its Messages endpoint has /count_tokens."""
+    tools_need_responses: bool = False
+    """Its Chat endpoint refuses tools beside reasoning, so a Chat request with tools is sent through Responses."""
+    chat_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """The only name it takes for the output limit. None keeps the agent's, and translates to `max_tokens`."""
+    chat_stream_usage: bool = True
+    """Whether it takes `stream_options.include_usage`."""
+    chat_reasoning: Literal["returned", "required", "refused"] = "returned"
+    """Reasoning text in a Chat history. `returned`: sent back in the field it came in. `required`: every assistant
+    message with tool calls must have `reasoning_content`. `refused`: never sent."""
+    chat_thinking_switch: bool = False
+    """Reasoning is turned off by `thinking: {type: disabled}`, and not by the effort `none`."""
+    chat_fallback_signature: str | None = None
+    """It demands a thought signature on tool calls, and takes this one for calls that it did not write."""
+    chat_session_field: str | None = None
+    """The field that keeps a session on one cache, such as `prompt_cache_key` or `session_id`."""
+    chat_cache_marker: bool = False
+    """Whether it takes a top-level `cache_control`, without which some of its models cache nothing."""
+    chat_developer_role: bool = True
+    """Whether it knows the role `developer`. If not, such messages become `system`."""
+    chat_files: bool = False
+    """Whether it takes PDF `file` parts. If not, a translated document becomes a visible placeholder."""
+    chat_json_schema: bool = True
+    """Whether it takes a `json_schema` format. If not, it is asked for `json_object` and shown the schema."""
 
 
 class Provider(Struct, frozen=True):
@@ -72,6 +105,19 @@ class Model(Struct, frozen=True):
     """The Messages `thinking.type` values it accepts. None when that is unknown."""
     vision: bool = True
     tools: bool = True
+    system_messages: bool | None = None
+    """Whether it takes a system message after the conversation has begun. False: such a message becomes user text.
+    None, unknown: it passes in the same dialect, and becomes user text when translated into Messages or Chat."""
+    message_effort: bool | None = None
+    """Whether it takes an effort on a message (Messages) or in a `configuration_update` (Responses). None: unknown."""
+    sampling: bool = True
+    """Whether it takes `temperature`, `top_p` and `top_k`."""
+    prefill: bool = True
+    """Whether a Messages request may end with an assistant message."""
+    forced_tool_choice: bool = True
+    """Whether `tool_choice` may demand a call. If not, the demand is made in words."""
+    refused_betas: tuple[str, ...] = ()
+    """Anthropic betas that it turns down, without their dates, such as `context-1m`. Their fields go with them."""
 
     @property
     def list_price(self) -> float | None:
