@@ -35,8 +35,25 @@ class ExplorationSettings(Section, frozen=True):
     enabled: bool = True
 
 
+class KnnSettings(Section, frozen=True):
+    k: Count = 20
+    """How many similar tasks are consulted."""
+    success_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.6
+    min_samples: Count = 3
+    """The verdicts that a model needs among those tasks before its share of passes counts."""
+    cold_start_verdicts: Count = 20
+    model: Annotated[str, Meta(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
+    """A Hugging Face repository, or a folder, that holds an ONNX embedding model and its tokenizer.json."""
+    revision: Annotated[str, Meta(min_length=1)] = "main"
+    max_chars: Count = 4000
+    """How much of a task's text is embedded."""
+
+
 class RoutingSettings(Section, frozen=True):
     strategy: StrategyName = "session_cascade"
+    worth: Annotated[float, Meta(gt=0, le=1e6)] = 4.0
+    """What a solved task is worth, as a multiple of what one task costs on the dearest model."""
     escalation: EscalationSettings = EscalationSettings()
     rescue: RescueSettings = RescueSettings()
     exploration: ExplorationSettings = ExplorationSettings()
+    knn: KnnSettings = KnnSettings()

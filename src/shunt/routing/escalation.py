@@ -1,0 +1,185 @@
+"""One repository's escalation state: which failures recur, and which rung they have lifted it to.
+
+A person can overrule a verdict, or withdraw that, after later ones have arrived. So recent turns are kept in a journal
+that is read afresh for each decision, and only what has left the window is settled for good.
+"""
+
+from bisect import insort
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shunt.events import Outcome, Verdict
+from shunt.pool import Route
+from shunt.routing.outcomes import could_not_look
+from shunt.routing.settings import EscalationSettings
+
+FLAGGED_BAD = "flag bad"
+"""The failure that every `flag bad` is an occurrence of."""
+MAX_JOURNAL = 200
+MAX_TESTS = 200
+"""Of a turn that broke more tests than this, the first by name stand for all."""
+
+
+class Lift(Struct, frozen=True, array_like=True, tag="lift"):
+    clock: int
+    """The repository's count of decisions when this was made; once in force, when its failure last occurred."""
+    rung: int
+    route: Route
+    failures: tuple[str, ...]
+
+
+class Turn(Struct, array_like=True, tag="turn"):
+    clock: int
+    session_id: str
+    turn: int
+    opening: Route | None
+    """Where the router started that session. None when the user chose."""
+    broke: tuple[str, ...] = ()
+    failing: tuple[str, ...] | None = None
+    """The red tests that some session is blamed for. None when no suite ran on changed code."""
+    green: bool = False
+    person: Outcome = "none"
+    used: bool = False
+
+
+class Occurrence(Struct):
+    turn: Turn
+    failures: tuple[str, ...]
+    discounted: str | None = None
+    """Why it does not count."""
+
+
+class Standing(Struct):
+    """What a run of journal entries adds up to."""
+
+    lift: Lift | None = None
+    blamed: dict[str, str] = {}
+    """For each test that is still red, the last session that it counted against."""
+
+    def lapse(self, decisions: int, window: int) -> None:
+        if self.lift and decisions - self.lift.clock >= window:
+            self.lift = None
+
+    def take(self, turn: Turn, resets: bool, window: int) -> tuple[str, ...]:
+        """Moves past one turn, and returns the failures that occurred in it."""
+        self.lapse(turn.clock - 1, window)
+        if resets:
+            self.lift, self.blamed = None, {}
+            return ()
+        inherited = [test for test in turn.failing or () if self.blamed.get(test, turn.session_id) != turn.session_id]
+        failures = dict.fromkeys([*turn.broke, *inherited], turn.session_id)
+        if turn.failing is not None:
+            self.blamed = {test: self.blamed[test] for test in turn.failing if test in self.blamed} | failures
+        if turn.person == "fail":
+            failures[FLAGGED_BAD] = turn.session_id
+        if self.lift and not failures.keys().isdisjoint(self.lift.failures):
+            self.lift = replace(self.lift, clock=max(self.lift.clock, turn.clock))
+        return tuple(failures)
+
+
+class Reading(Struct):
+    lift: Lift | None
+    occurrences: list[Occurrence]
+    recurring: tuple[str, ...]
+    """The failures that have occurred often enough to lift the next session."""
+
+    @property
+    def evidence(self) -> list[Turn]:
+        due = set(self.recurring)
+        return [each.turn for each in self.occurrences if not each.discounted and not due.isdisjoint(each.failures)]
+
+
+class Escalation(Struct):
+    decisions: int = 0
+    settled: Standing | None = None
+    journal: list[Turn | Lift] = []
+
+    def note_decision(self, lifted_to: Route | None, settings: EscalationSettings) -> None:
+        if lifted_to:
+            reading = self.read(settings)
+            for turn in reading.evidence:
+                turn.used = True
+            rung = reading.lift.rung + 1 if reading.lift else 1
+            self.journal.append(Lift(self.decisions, rung, lifted_to, reading.recurring))
+        self.decisions += 1
+        self._settle(settings.stale_window)
+
+    def note_verdict(self, verdict: Verdict, clock: int, opening: Route | None, settings: EscalationSettings) -> None:
+        """`clock` is the count of decisions when that session last did any work."""
+        if could_not_look(verdict):
+            return
+        turns = [entry for entry in self.journal if isinstance(entry, Turn)]
+        turn = next((t for t in turns if t.session_id == verdict.session_id and t.turn == verdict.turn), None)
+        if turn is None:
+            if clock <= self.decisions - 2 * settings.stale_window:
+                return
+            turn = Turn(clock, verdict.session_id, verdict.turn, opening)
+            insort(self.journal, turn, key=lambda entry: entry.clock)
+        if verdict.source == "person":
+            turn.person = verdict.verdict
+        else:
+            self._note_tests(turn, verdict, turns)
+        self._settle(settings.stale_window)
+
+    def read(self, settings: EscalationSettings) -> Reading:
+        standing = replace(self.settled) if self.settled else Standing()
+        flagged = self._flagged()
+        occurrences: list[Occurrence] = []
+        for entry in self.journal:
+            if isinstance(entry, Lift):
+                standing.lift = entry
+            elif _resets(entry, flagged):
+                standing.take(entry, True, settings.stale_window)
+                _discount_at_reset(occurrences, entry)
+            elif failures := standing.take(entry, False, settings.stale_window):
+                occurrences.append(Occurrence(entry, failures, self._why_not(entry, settings.stale_window)))
+        standing.lapse(self.decisions, settings.stale_window)
+        counts = Counter(failure for each in occurrences if not each.discounted for failure in each.failures)
+        recurring = tuple(failure for failure, count in counts.items() if count >= settings.escalate_after_n)
+        return Reading(standing.lift, occurrences, recurring)
+
+    def _note_tests(self, turn: Turn, verdict: Verdict, turns: list[Turn]) -> None:
+        """The turn's last verdict replaces its earlier ones, so a send-back is no recurrence."""
+        failed = verdict.verdict == "fail"
+        turn.broke = (tuple(sorted(verdict.broke)[:MAX_TESTS]) or (verdict.reason,)) if failed else ()
+        turn.green = verdict.verdict == "pass" and not verdict.failing
+        turn.failing = None
+        if verdict.reason != "no_change":
+            blamed = {test for each in turns for test in each.broke}.union(self.settled.blamed if self.settled else ())
+            turn.failing = tuple(sorted(blamed.intersection(verdict.failing))[:MAX_TESTS])
+
+    def _why_not(self, turn: Turn, window: int) -> str | None:
+        if turn.used:
+            return "used up by an escalation"
+        return f"older than {window} decisions" if self.decisions - turn.clock >= window else None
+
+    def _flagged(self) -> dict[str, int]:
+        """The last turn that a person called bad, by session."""
+        return {t.session_id: t.turn for t in self.journal if isinstance(t, Turn) and t.person == "fail"}
+
+    def _settle(self, window: int) -> None:
+        # Twice the window, so that `shunt escalate` can still show what has just gone stale.
+        horizon = self.decisions - 2 * window
+        while self.journal and (self.journal[0].clock <= horizon or len(self.journal) > MAX_JOURNAL):
+            self.settled = self.settled or Standing()
+            entry = self.journal[0]
+            if isinstance(entry, Lift):
+                self.settled.lift = entry
+            else:
+                self.settled.take(entry, _resets(entry, self._flagged()), window)
+            del self.journal[0]
+
+
+def _resets(turn: Turn, flagged: dict[str, int]) -> bool:
+    """A person's `bad` overrules every green suite of that session up to then."""
+    return turn.person == "pass" or (turn.green and flagged.get(turn.session_id, -1) < turn.turn)
+
+
+def _discount_at_reset(occurrences: list[Occurrence], turn: Turn) -> None:
+    cause = "a person's `good`" if turn.person == "pass" else "a green suite"
+    for each in occurrences:
+        each.discounted = each.discounted or f"reset by {cause}"
+    if turn.broke:
+        occurrences.append(Occurrence(turn, turn.broke, f"overruled by {cause}"))

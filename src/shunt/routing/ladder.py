@@ -1,0 +1,77 @@
+"""Where a repository stands on a pool's ladder, and what that means for its next session."""
+
+from msgspec import Struct
+
+from shunt.pool import Route
+from shunt.routing.escalation import Escalation, Reading
+from shunt.routing.rungs import position
+from shunt.routing.settings import EscalationSettings
+
+
+class FailureView(Struct, frozen=True):
+    session_id: str
+    turn: int
+    failures: tuple[str, ...]
+    """Test ids, or `flag bad`."""
+    decisions_ago: int
+    counts: bool
+    why_not: str | None
+
+
+class LadderView(Struct, frozen=True):
+    rungs: list[Route]
+    rung: int
+    """The index in `rungs` that escalation has lifted the repository to."""
+    resets_in: int | None
+    """The decisions without a recurrence that would end the lift."""
+    window: list[FailureView]
+    recurring: tuple[str, ...]
+    held_back: str | None
+    """Why a recurring failure lifts nothing."""
+    next_rung: int
+    """The lowest rung that the next session may open on."""
+
+    @property
+    def due(self) -> bool:
+        return self.next_rung > self.rung
+
+
+def view_ladder(
+    escalation: Escalation, rungs: list[Route], settings: EscalationSettings, *, off: str | None, guard: bool
+) -> LadderView:
+    """`off` says why escalation does not apply at all."""
+    reading = escalation.read(settings)
+    top = len(rungs) - 1
+    rung, resets_in = 0, None
+    if reading.lift and not off:
+        # Another agent's pool does not hold the lifted route, but the number of lifts carries over.
+        lifted = position(reading.lift.route, rungs)
+        rung = min(reading.lift.rung, top) if lifted is None else lifted
+        resets_in = reading.lift.clock + settings.stale_window - escalation.decisions
+    next_rung, held_back = rung, None
+    if reading.recurring:
+        held_back = off or _held_back(at_top=rung == top, guard=guard)
+        if not held_back:
+            failed_on = max(position(turn.opening, rungs) or 0 for turn in reading.evidence)
+            next_rung = min(max(rung, failed_on) + 1, top)
+    return LadderView(rungs, rung, resets_in, _window(reading, escalation), reading.recurring, held_back, next_rung)
+
+
+def _held_back(*, at_top: bool, guard: bool) -> str | None:
+    if at_top:
+        return "the ladder is at its top"
+    return "the collapse guard is on" if guard else None
+
+
+def _window(reading: Reading, escalation: Escalation) -> list[FailureView]:
+    return [
+        FailureView(
+            session_id=each.turn.session_id,
+            turn=each.turn.turn,
+            failures=each.failures,
+            decisions_ago=escalation.decisions - each.turn.clock,
+            counts=each.discounted is None,
+            why_not=each.discounted,
+        )
+        for each in reading.occurrences
+    ]
