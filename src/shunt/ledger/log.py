@@ -1,0 +1,50 @@
+"""The table of events: one JSON record a row, numbered in the order of commit."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+import msgspec
+
+from shunt.events import Event
+from shunt.ledger.database import Database, storable
+
+_PAGE = 2000
+_TAGS: dict[type, str] = {kind: kind.__struct_config__.tag for kind in get_args(Event)}
+_encoder = msgspec.json.Encoder()
+_decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+
+
+def insert(db: Database, events: Sequence[Event]) -> Sequence[Event]:
+    """Returns the events as they were stored."""
+    try:
+        rows = [(event.session_id, _TAGS[type(event)], _encoder.encode(event).decode()) for event in events]
+    except UnicodeEncodeError:
+        texts = (json.dumps(msgspec.to_builtins(event), ensure_ascii=False) for event in events)
+        return insert(db, [_decoder.decode(storable(text)) for text in texts])
+    db.execute_many("INSERT INTO events (session_id, type, body) VALUES (?, ?, ?)", rows)
+    return events
+
+
+def pages(db: Database, after: int = 0, types: tuple[type, ...] = ()) -> Iterator[list[tuple[int, Event]]]:
+    """A page at a time, so that a slow reader holds neither a lock nor the whole ledger."""
+    tags = [_TAGS[kind] for kind in types]
+    wanted = f"AND type IN ({', '.join('?' * len(tags))})" if tags else ""
+    while True:
+        rows = db.execute(f"SELECT id, body FROM events WHERE id > ? {wanted} ORDER BY id LIMIT {_PAGE}", after, *tags)
+        yield [(position, _decode(db, position, body)) for position, body in rows]
+        if len(rows) < _PAGE:
+            return
+        after = rows[-1][0]
+
+
+def of_session(db: Database, session_id: str) -> list[Event]:
+    rows = db.execute("SELECT id, body FROM events WHERE session_id = ? ORDER BY id", session_id)
+    return [_decode(db, position, body) for position, body in rows]
+
+
+def _decode(db: Database, position: int, body: str) -> Event:
+    try:
+        return _decoder.decode(body)
+    except msgspec.DecodeError as error:
+        raise db.damaged(f"event {position} cannot be read: {error}") from error

@@ -1,0 +1,20 @@
+"""The ledger's format. A released migration never changes: add another to the end.
+
+The derived tables are not here. To change their shape, a migration drops them, and they are rebuilt from the events.
+"""
+
+APPLICATION_ID = int.from_bytes(b"SHNT")
+
+_0001_EVENTS = (
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    "CREATE TABLE events (id INTEGER PRIMARY KEY, session_id TEXT NOT NULL, type TEXT NOT NULL, body TEXT NOT NULL)",
+    "CREATE INDEX events_by_session ON events (session_id)",
+    "CREATE TRIGGER events_stay BEFORE UPDATE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END",
+    "CREATE TRIGGER events_remain BEFORE DELETE ON events BEGIN SELECT RAISE(ABORT, 'events are append-only'); END",
+    "CREATE TABLE leases (session_id TEXT PRIMARY KEY, owner TEXT NOT NULL, expires_at REAL NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE checkpoints (name TEXT PRIMARY KEY, position INTEGER NOT NULL, state BLOB NOT NULL)",
+    "CREATE TABLE tasks (id INTEGER PRIMARY KEY, session_id TEXT UNIQUE, text TEXT, fingerprint TEXT, vector BLOB)",
+    "CREATE INDEX tasks_embedded ON tasks (session_id) WHERE vector IS NOT NULL",
+)
+
+MIGRATIONS = (_0001_EVENTS,)

@@ -1,0 +1,136 @@
+"""Finding sessions, and listing them so that a person can tell them apart without their prompts."""
+
+import time
+from os.path import commonprefix
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from shunt.errors import BadInput, NotFound
+from shunt.events import Outcome, RatingValue
+from shunt.ledger import queries
+from shunt.ledger.queries import SessionFilter
+from shunt.ledger.store import Ledger
+from shunt.ledger.summary import Summary
+
+SHORT_ID = 8
+_MATCHES_SHOWN = 4
+
+
+class SessionRow(Struct):
+    session_id: str
+    short_id: str
+    """The shortest beginning, of at least eight characters, that names it alone."""
+    state: Literal["live", "open", "closed"]
+    """`open` is neither closed nor held by a running Shunt."""
+    agent: str
+    repository: str | None
+    worktree: str | None
+    branch: str | None
+    opened_at: float
+    active_at: float
+    model: str | None
+    models: list[str]
+    effort: str | None
+    manual: bool
+    rescues: int
+    turns: int
+    calls: int
+    cost_usd: float | None
+    """None when any call's cost is unknown. It includes `subscription_usd`."""
+    known_cost_usd: float
+    subscription_usd: float
+    n_cost_unknown: int
+    verdict: Outcome | None
+    reason: str | None
+    flag: str | None
+    rating: RatingValue | None
+    files: list[str]
+    more_files: bool
+
+
+def list_sessions(
+    ledger: Ledger, wanted: SessionFilter | None = None, limit: int = 20, offset: int = 0
+) -> list[SessionRow]:
+    """The most recently active first."""
+    with ledger.snapshot():
+        return [
+            session_row(ledger, each) for each in queries.summaries(ledger, wanted or SessionFilter(), limit, offset)
+        ]
+
+
+def session_row(ledger: Ledger, summary: Summary) -> SessionRow:
+    standing, spend = summary.standing, summary.spend
+    return SessionRow(
+        session_id=summary.session_id,
+        short_id=short_id(ledger, summary.session_id),
+        state="closed" if summary.closed else "live" if ledger.is_leased(summary.session_id, time.time()) else "open",
+        agent=summary.agent,
+        repository=summary.repository,
+        worktree=summary.worktree,
+        branch=summary.branch,
+        opened_at=summary.opened_at,
+        active_at=summary.active_at,
+        model=summary.model,
+        models=summary.models,
+        effort=summary.effort,
+        manual=summary.manual,
+        rescues=summary.rescues,
+        turns=summary.turns,
+        calls=spend.calls,
+        cost_usd=spend.cost_usd,
+        known_cost_usd=spend.known_usd,
+        subscription_usd=spend.subscription_usd,
+        n_cost_unknown=spend.unknown_calls,
+        verdict=standing.verdict if standing else None,
+        reason=standing.reason if standing else None,
+        flag=standing.flag if standing else None,
+        rating=summary.ratings.get(summary.turns),
+        files=summary.files,
+        more_files=summary.more_files,
+    )
+
+
+def short_id(ledger: Ledger, session_id: str) -> str:
+    shared = [len(commonprefix([session_id, other])) + 1 for other in queries.id_neighbours(ledger, session_id)]
+    return session_id[: max([SHORT_ID, *shared])]
+
+
+def resolve_session(ledger: Ledger, name: str, cwd: Path | None, now: float) -> str:
+    """The session named by an id, a unique prefix, or `last`. With no `cwd`, `last` looks at every worktree."""
+    if name == "last":
+        return _last(ledger, cwd, now)
+    matches = queries.ids_starting(ledger, name, _MATCHES_SHOWN + 1) if name else []
+    if not matches:
+        raise NotFound(f"No session's id starts with {name!r}. Run `shunt sessions` to list them.")
+    if len(matches) > 1 and matches[0] != name:
+        raise BadInput(f"Several sessions start with {name!r}: {_listed(ledger, matches)}. Give more of the id.")
+    return matches[0]
+
+
+def _last(ledger: Ledger, cwd: Path | None, now: float) -> str:
+    latest = _latest_around(ledger, cwd) if cwd else next(iter(queries.summaries(ledger, SessionFilter(), 1)), None)
+    if latest is None:
+        where = " in this worktree" if cwd else ""
+        raise NotFound(f"There is no session{where} yet. Run `shunt sessions` and give an id, or start one.")
+    live = [each for each, worktree in queries.leased(ledger, now).items() if not cwd or worktree == latest.worktree]
+    if len(live) > 1:
+        raise BadInput(
+            f"`last` is ambiguous: {len(live)} sessions are live here ({_listed(ledger, live)}). Give an id."
+        )
+    return latest.session_id
+
+
+def _latest_around(ledger: Ledger, cwd: Path) -> Summary | None:
+    """The search stops at a worktree's root, so that a repository nested in another keeps to its own sessions."""
+    cwd = cwd.resolve()
+    for folder in (cwd, *cwd.parents):
+        if (latest := queries.latest_in(ledger, str(folder))) or (folder / ".git").exists():
+            return latest
+    return queries.latest_in(ledger, None)
+
+
+def _listed(ledger: Ledger, session_ids: list[str]) -> str:
+    shown = ", ".join(short_id(ledger, each) for each in session_ids[:_MATCHES_SHOWN])
+    return shown + (" and more" if len(session_ids) > _MATCHES_SHOWN else "")
