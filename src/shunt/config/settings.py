@@ -1,6 +1,6 @@
-"""The settings of `router.yaml`, with their defaults."""
+"""The settings of `router.yaml` and of the process, with their defaults."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
@@ -34,7 +34,7 @@ class JudgeSettings(Section, frozen=True):
     url: str | None = None
     model: str | None = None
     api_key_env_var: str | None = None
-    max_effort: str = "xhigh"
+    max_effort: Literal["low", "medium", "high", "xhigh"] = "xhigh"
     """The cap on the effort that a depth can ask for."""
 
 
@@ -42,3 +42,21 @@ class RouterSettings(RoutingSettings, frozen=True):
     capture: CaptureSettings = CaptureSettings()
     budget: BudgetSettings = BudgetSettings()
     judge: JudgeSettings = JudgeSettings()
+
+
+class Settings(Section, frozen=True):
+    """Everything that a flag or a variable can set. Only `router` can also come from a file."""
+
+    router: RouterSettings = RouterSettings()
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 8080
+    idle_seconds: Positive = 900
+    log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
+
+
+def by_dotted_key(section: Section, prefix: str = "") -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name in section.__struct_fields__:
+        value = getattr(section, name)
+        values |= by_dotted_key(value, f"{prefix}{name}.") if isinstance(value, Section) else {prefix + name: value}
+    return values

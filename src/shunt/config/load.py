@@ -1,0 +1,169 @@
+"""Puts the configuration together: a flag, then the environment, then a file, then the default."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect as types
+
+from shunt.config import paths
+from shunt.config.addresses import check_key_name, checked_url, is_private_in_transit
+from shunt.config.catalog import DEFAULT_POOLS, known_model
+from shunt.config.models import read_pool
+from shunt.config.presets import JUDGES
+from shunt.config.providers import read_providers
+from shunt.config.schema import Place, fields_of, read_fields
+from shunt.config.settings import RouterSettings, Settings, by_dotted_key
+from shunt.errors import BadInput
+from shunt.pool import Model, Pool, Provider
+
+VARIABLES = {
+    "SHUNT_HOST": "host",
+    "SHUNT_PORT": "port",
+    "SHUNT_SESSION_INACTIVITY_TIMEOUT": "idle_seconds",
+    "SHUNT_LOG_LEVEL": "log_level",
+    "SHUNT_ROUTER_STRATEGY": "router.strategy",
+    "SHUNT_WORK_DIR": "router.capture.work_dir",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: RouterSettings
+    sources: dict[str, str]
+    """For each dotted key: `flag`, `env NAME`, `file PATH` or `default`."""
+    config_dir: Path
+    data_dir: Path
+    ledger_path: Path
+    host: str
+    port: int
+    idle_seconds: float
+    log_level: str
+    providers: dict[str, Provider]
+    custom_pool: Pool | None
+    """The user's `models:`."""
+    token: str | None = field(repr=False)
+    secrets: Mapping[str, str] = field(repr=False)
+    """The environment over the `.env` file, for looking up keys."""
+    _default_pools: dict[str, Pool] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def pool(self, vendor: str) -> Pool:
+        """The user's pool, or else the default pool of the vendor that the agent speaks to."""
+        if self.custom_pool:
+            return self.custom_pool
+        if vendor not in DEFAULT_POOLS:
+            raise BadInput(f"There is no default pool for {vendor}. List models in {self.config_dir / 'models.yaml'}.")
+        if vendor not in self._default_pools:
+            models = (known_model(model_id, self.providers[vendor]) for model_id in DEFAULT_POOLS[vendor])
+            self._default_pools[vendor] = Pool.of(models)
+        return self._default_pools[vendor]
+
+    def model(self, name: str, vendor: str) -> Model | None:
+        """A model asked for by name. One from outside the pool is served only by a provider that the pool uses."""
+        pool = self.pool(vendor)
+        providers = (model.provider for model in pool.models if model.provider.vendor == vendor)
+        return pool.find(name) or next((known_model(name, provider) for provider in providers), None)
+
+
+def load_config(flags: Mapping[str, object] = {}, environ: Mapping[str, str] = os.environ) -> Config:
+    """`flags` are by dotted key, and those that are None are ignored."""
+    config_dir = paths.config_dir(environ)
+    secrets = paths.variables(environ)
+    settings, sources = _merge(_layers(flags, environ, secrets), config_dir / "router.yaml")
+    providers, pool = _read_models(config_dir / "models.yaml")
+    sources["models"] = f"file {config_dir / 'models.yaml'}" if pool else "default"
+    return Config(
+        settings=settings.router,
+        sources=sources,
+        config_dir=config_dir,
+        data_dir=paths.data_dir(environ),
+        ledger_path=paths.ledger_path(environ),
+        host=settings.host,
+        port=settings.port,
+        idle_seconds=settings.idle_seconds,
+        log_level=settings.log_level,
+        providers=providers,
+        custom_pool=pool,
+        token=secrets.get("SHUNT_TOKEN"),
+        secrets=secrets,
+    )
+
+
+def _layers(
+    flags: Mapping[str, object], environ: Mapping[str, str], secrets: Mapping[str, str]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each source with the values that it gives, weakest first."""
+    fields = fields_of(Settings)
+    path = paths.config_dir(environ) / "router.yaml"
+    yield f"file {path}", read_fields(_read_yaml(path), {"router": fields["router"]}, Place(str(path)))
+    for name, key in VARIABLES.items():
+        if name in secrets:
+            exported = bool(environ.get(name, "").strip())
+            place = Place(name if exported else f"{name} in {paths.env_file(environ)}")
+            source = f"env {name}" if exported else f"file {paths.env_file(environ)}"
+            yield source, read_fields(_nested(key, secrets[name]), fields, place)
+    for key, value in flags.items():
+        if value is not None:
+            yield "flag", read_fields(_nested(key, value), fields, Place("The command line"))
+
+
+def _merge(layers: Iterator[tuple[str, dict[str, Any]]], path: Path) -> tuple[Settings, dict[str, str]]:
+    merged: dict[str, Any] = {}
+    sources = dict.fromkeys(by_dotted_key(Settings()), "default")
+    for source, values in layers:
+        _overlay(merged, values)
+        sources.update((key, source) for key in _dotted_keys(values) if key in sources)
+    _complete_judge(merged.get("router", {}).get("judge", {}), Place(str(path), "router.judge"))
+    return msgspec.convert(merged, Settings), sources
+
+
+def _complete_judge(judge: dict[str, Any], place: Place) -> None:
+    check_key_name(judge.get("api_key_env_var"), place.at("api_key_env_var"))
+    if not judge.get("url"):
+        return
+    url = judge["url"] = checked_url(judge["url"], place.at("url"))
+    if not is_private_in_transit(url):
+        raise place.at("url").error("must be https or loopback, since task text is sent there.")
+    for key, value in JUDGES.get(url, {}).items():
+        judge[key] = judge.get(key) or value
+    if not judge.get("model"):
+        raise place.at("model").error("is missing. Name the service's model.")
+
+
+def _read_models(path: Path) -> tuple[dict[str, Provider], Pool | None]:
+    place = Place(str(path))
+    sections = read_fields(_read_yaml(path), dict.fromkeys(["providers", "models"], types.AnyType()), place)
+    providers = read_providers(sections.get("providers"), place.at("providers"))
+    return providers, read_pool(sections.get("models"), providers, place.at("models"))
+
+
+def _read_yaml(path: Path) -> object:
+    text = paths.read_text(path)
+    if text is None:
+        return None
+    from shunt.config.document import parse
+
+    return parse(text, path)
+
+
+def _nested(key: str, value: object) -> object:
+    head, _, rest = key.partition(".")
+    return {head: _nested(rest, value) if rest else value}
+
+
+def _dotted_keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from _dotted_keys(value, f"{prefix}{key}.")
+
+
+def _overlay(merged: dict[str, Any], values: dict[str, Any]) -> None:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            _overlay(merged.setdefault(key, {}), value)
+        else:
+            merged[key] = value

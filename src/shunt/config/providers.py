@@ -1,0 +1,103 @@
+"""The `providers:` of `models.yaml`, merged over the presets."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shunt.config.addresses import check_key_name, checked_url
+from shunt.config.presets import LOCAL, PRESETS
+from shunt.config.schema import Place, fields_of, read_choice, read_fields, read_mapping
+from shunt.pool import Dialect, Provider, Quirks
+
+_ENDPOINTS = ("/messages", "/chat/completions", "/responses")
+
+
+class _Entry(Struct):
+    base_url: str
+    dialects: tuple[Dialect, ...]
+    api_key_env_var: str | None
+    vendor: str | None
+    quirks: Quirks
+
+
+def read_providers(section: object, place: Place) -> dict[str, Provider]:
+    """Names are folded to lower case, so that `OpenAI:` overrides the preset and does not stand beside it."""
+    own: dict[str, Provider] = {}
+    for key, value in read_mapping(section, place).items():
+        name = key.lower()
+        if name in own:
+            raise place.at(key).error("is given twice, in different letter case. Keep one.")
+        own[name] = _provider(name, read_fields(value, fields_of(_Entry), place.at(key)), place.at(key))
+    return PRESETS | own
+
+
+def _provider(name: str, entry: dict[str, Any], place: Place) -> Provider:
+    check_key_name(entry.get("api_key_env_var"), place.at("api_key_env_var"))
+    if entry.get("vendor") is not None:
+        entry["vendor"] = read_choice(entry["vendor"], PRESETS, place.at("vendor"))
+    if entry.get("dialects") == ():
+        raise place.at("dialects").error("is empty. List messages, chat or responses.")
+    if "base_url" in entry:
+        url = _base_url(entry["base_url"], place.at("base_url"))
+        provider = _moved(_starting_point(name, url, entry.get("vendor")), url, entry.get("dialects"))
+    elif name in PRESETS:
+        provider = _narrowed(PRESETS[name], entry.get("dialects"))
+    else:
+        raise place.error(f"needs a base_url, or the name of a preset: {', '.join(PRESETS)}.")
+    given = {key: entry[key] for key in ("api_key_env_var", "vendor") if key in entry}
+    return replace(provider, name=name, quirks=replace(provider.quirks, **entry.get("quirks", {})), **given)
+
+
+def _base_url(text: str, place: Place) -> str:
+    url = checked_url(text, place)
+    for endpoint in _ENDPOINTS:
+        if url.endswith(endpoint):
+            raise place.error(f"must stop before {endpoint}. Use {url.removesuffix(endpoint)}.")
+    return url
+
+
+def _starting_point(name: str, url: str, vendor: str | None) -> Provider:
+    if name in PRESETS:
+        return PRESETS[name]
+    for preset in PRESETS.values():
+        if _is_hosted_by(preset, url):
+            return preset
+    if vendor:
+        # A gateway in front of the vendor. The vendor's key in the environment is not sent there unasked.
+        return replace(PRESETS[vendor], api_key_env_var=None)
+    return Provider(name, {"chat": url})
+
+
+def _is_hosted_by(preset: Provider, url: str) -> bool:
+    """A local preset's address says nothing about what listens there."""
+    return preset.name not in LOCAL and any(_origin(url) == _origin(known) for known in preset.base_urls.values())
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or 443
+
+
+def _moved(provider: Provider, url: str, dialects: tuple[Dialect, ...] | None) -> Provider:
+    """Every address becomes `url`, the subscription's too, so that nothing goes to the old ones."""
+    spoken = dialects or _dialects_at(provider, url)
+    keeps_subscription = provider.subscription_url is None or url in provider.base_urls.values()
+    subscription_url = provider.subscription_url if keeps_subscription else url
+    return replace(provider, base_urls=dict.fromkeys(spoken, url), subscription_url=subscription_url)
+
+
+def _dialects_at(provider: Provider, url: str) -> tuple[Dialect, ...]:
+    """On its own host, a vendor may keep each dialect under another path."""
+    if not _is_hosted_by(provider, url):
+        return tuple(provider.base_urls)
+    known = list(provider.base_urls.values())
+    path = url if url in known else known[0]
+    return tuple(dialect for dialect, base_url in provider.base_urls.items() if base_url == path)
+
+
+def _narrowed(preset: Provider, dialects: tuple[Dialect, ...] | None) -> Provider:
+    main_url = next(iter(preset.base_urls.values()))
+    urls = {dialect: preset.base_urls.get(dialect, main_url) for dialect in dialects or preset.base_urls}
+    return replace(preset, base_urls=urls)
