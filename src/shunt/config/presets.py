@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from shunt.pool import Dialect, Provider, Quirks
 
-
 _COMPATIBLE = Quirks(core_only=("responses",), drop_attribution=True, count_tokens=False, chat_developer_role=False)
 """A service that follows the two big APIs, without their extensions."""
 

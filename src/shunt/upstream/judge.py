@@ -134,5 +134,5 @@ def _read(body: bytes) -> Allocation:
     if reply.answers is None:
         raise _Failure("the reply holds no answer")
     answer = reply.answers.depth
-    shares = answer.probabilities and {str(depth): share for depth, share in answer.probabilities.items()}
+    shares = {str(depth): share for depth, share in (answer.probabilities or {}).items()}
     return Allocation(depth=answer.choice, certainty=answer.confidence, probabilities=shares or None)
