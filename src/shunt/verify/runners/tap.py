@@ -1,0 +1,79 @@
+"""The Test Anything Protocol, versions 12 to 14, with subtests."""
+
+import re
+from dataclasses import dataclass, field
+
+from shunt.verify.runners.base import Case, Report, Status
+from shunt.verify.runners.results import plain, report_of
+
+_POINT = re.compile(r"(?P<indent>(?: {4})*)(?P<not>not )?ok(?: +(?P<number>\d+))?(?: +(?P<rest>.*))?$")
+_DIRECTIVE = re.compile(r"(?:^|\s)#\s*(?:(?P<skip>skip)|(?P<todo>todo\b)|time=|timeout after )", re.IGNORECASE)
+_PLAN = re.compile(r"1\.\.(\d{1,9})\s*(?:#.*)?$")
+_MAX_DEPTH = 32
+
+
+@dataclass
+class _Point:
+    depth: int
+    name: str
+    status: Status
+    notes: list[str] = field(default_factory=list)
+
+
+def read_tap(text: str) -> Report:
+    """Ids are descriptions, a subtest's after its parent's. A run that stopped short of its plan has a load error."""
+    lines = plain(text).removeprefix("\ufeff").split("\n")
+    points = _points(lines)
+    plans = [int(plan[1]) for line in lines if (plan := _PLAN.match(line))]
+    if not plans and not re.search(r"^(?:TAP version \d|(?:not )?ok \d+(?: |$)|Bail out!)", "\n".join(lines), re.M):
+        return Report()  # Other tools print "ok" too: `go test` does for each package.
+    ran = sum(point.depth == 0 for point in points)
+    stop = next((line for line in lines if line.lower().startswith("bail out!")), None)
+    if not stop and ran < sum(plans):
+        stop = f"The run stopped after {ran} of {sum(plans)} tests."
+    return report_of(_cases(points), {"": stop} if stop else None)
+
+
+def _points(lines: list[str]) -> list[_Point]:
+    points: list[_Point] = []
+    yaml_indent = None
+    previous = None
+    for line in lines:
+        if yaml_indent is not None and (line.startswith(yaml_indent) or not line.strip()):
+            points[-1].notes.append(line.removeprefix(yaml_indent))
+            if line.rstrip() == f"{yaml_indent}...":
+                yaml_indent = None
+            continue
+        yaml_indent = None
+        found = _POINT.match(line)
+        if found:
+            points.append(_point(found, len(points) + 1))
+        elif previous and line.rstrip() == f"{previous['indent']}  ---":
+            yaml_indent = f"{previous['indent']}  "
+        elif points and line.lstrip().startswith("#"):
+            points[-1].notes.append(line.lstrip().removeprefix("#").removeprefix(" "))
+        previous = found
+    return points
+
+
+def _point(found: re.Match[str], position: int) -> _Point:
+    description = found["rest"] or ""
+    status: Status = "failed" if found["not"] else "passed"
+    if directive := _DIRECTIVE.search(description):
+        description = description[: directive.start()]
+        if directive["skip"] or directive["todo"]:
+            status = "skipped"
+    name = re.sub(r"\\([\\#])", r"\1", description.strip().removeprefix("- "))
+    depth = min(len(found["indent"]) // 4, _MAX_DEPTH)
+    return _Point(depth, name or f"test {found['number'] or position}", status)
+
+
+def _cases(points: list[_Point]) -> list[tuple[str, Case]]:
+    """A parent's line follows its subtests, so the walk goes backwards."""
+    cases = []
+    parents: list[_Point] = []
+    for point in reversed(points):
+        parents = [*(parent for parent in parents if parent.depth < point.depth), point]
+        output = "\n".join(point.notes) if point.status == "failed" else ""
+        cases.append((" > ".join(parent.name for parent in parents), Case(point.status, output)))
+    return cases[::-1]
