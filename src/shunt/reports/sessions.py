@@ -1,7 +1,6 @@
 """Finding sessions, and listing them so that a person can tell them apart without their prompts."""
 
 import time
-from os.path import commonprefix
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +12,7 @@ from shunt.ledger import queries
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.ledger.summary import Summary
+from shunt.reports import words
 
 SHORT_ID = 8
 _MATCHES_SHOWN = 4
@@ -48,6 +48,26 @@ class SessionRow(Struct):
     rating: RatingValue | None
     files: list[str]
     more_files: bool
+
+    @property
+    def place(self) -> str:
+        return words.repository_name(self.repository) + (f" on {self.branch}" if self.branch else "")
+
+    @property
+    def route(self) -> str:
+        return " → ".join(self.models) or "no decision"
+
+    @property
+    def cost(self) -> str:
+        return words.cost(self.known_cost_usd, self.n_cost_unknown, self.subscription_usd)
+
+    @property
+    def outcome(self) -> str:
+        return f"{self.verdict} ({self.reason})" if self.verdict else "no verdict"
+
+    @property
+    def changed(self) -> str:
+        return words.some(self.files, 2, more=self.more_files)
 
 
 def list_sessions(
@@ -93,8 +113,11 @@ def session_row(ledger: Ledger, summary: Summary) -> SessionRow:
 
 
 def short_id(ledger: Ledger, session_id: str) -> str:
-    shared = [len(commonprefix([session_id, other])) + 1 for other in queries.id_neighbours(ledger, session_id)]
-    return session_id[: max([SHORT_ID, *shared])]
+    neighbours = queries.id_neighbours(ledger, session_id)
+    length = SHORT_ID
+    while length < len(session_id) and any(other.startswith(session_id[:length]) for other in neighbours):
+        length += 1
+    return session_id[:length]
 
 
 def resolve_session(ledger: Ledger, name: str, cwd: Path | None, now: float) -> str:

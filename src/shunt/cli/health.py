@@ -1,0 +1,76 @@
+"""`shunt health`"""
+
+from collections.abc import Iterator
+
+import click
+
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.config.load import load_config
+from shunt.ledger.store import Ledger
+from shunt.reports.health import Cost, LoopHealth, PropensitySupport, Verification, loop_health
+from shunt.reports.words import count, dollars, percent, tally
+from shunt.routing.collapse import Collapse
+
+
+@click.command()
+@json_option
+def command(as_json: bool) -> None:
+    """Show whether the loop is learning."""
+    config = load_config()
+    with Ledger(config.ledger_path) as ledger:
+        health = loop_health(ledger, config)
+    if as_json:
+        print_json(health)
+    else:
+        print_lines(_lines(health))
+
+
+def _lines(health: LoopHealth) -> Iterator[str]:
+    coverage = health.label_coverage
+    labelled = f"{coverage.verified_sessions:,} of {count(coverage.embedded_sessions, 'embedded session')} verified"
+    sections = {
+        "Verification": _verification(health.verification),
+        "Label coverage": [labelled if coverage.embedded_sessions else "No session is embedded; only kNN embeds."],
+        "Propensity support": _support(health.propensity_support),
+        "Routing collapse": _collapse(health.routing_collapse),
+        "Cost": _cost(health.cost),
+    }
+    yield f"Strategy: {health.strategy}"
+    for title, lines in sections.items():
+        yield from ["", title, *(f"  {line}" for line in lines)]
+    for warning in health.warnings:
+        yield from ["", f"Warning: {warning}"]
+
+
+def _verification(found: Verification) -> Iterator[str]:
+    sources = tally({"by tests": found.by_tests, "by a person": found.by_person, "imported": found.imported})
+    yield f"{count(found.verified_outcomes, 'verified outcome')}: {sources}"
+    yield f"Of your own, {found.passed:,} passed and {found.failed:,} failed"
+    yield f"{found.verified_sessions:,} of {count(found.sessions, 'session')} verified; {found.unarmed_sessions:,} not armed"
+    if found.none_reasons:
+        yield f"Reasons for none: {tally(found.none_reasons)}"
+
+
+def _support(support: PropensitySupport) -> Iterator[str]:
+    yield f"{count(support.free_decisions, 'free decision')}, {support.imposed_decisions:,} imposed"
+    for each in support.models if support.free_decisions else ():
+        yield (
+            f"{each.model}: picked {count(each.free_decisions, 'time')}, mean propensity "
+            f"{percent(each.mean_propensity or 0)}{'' if each.supported else ', too rare to learn from'}"
+        )
+
+
+def _collapse(collapse: Collapse) -> Iterator[str]:
+    if collapse.sessions < collapse.needed:
+        yield f"No alarm: it needs {collapse.needed} sessions and has {collapse.sessions}"
+    else:
+        yield f"{'Alarm' if collapse.alarm else 'No alarm'} over the last {collapse.sessions} sessions"
+    if collapse.shares:
+        yield ", ".join(f"{model} {percent(share)}" for model, share in collapse.shares.items())
+
+
+def _cost(cost: Cost) -> Iterator[str]:
+    yield f"{dollars(cost.total_usd)} known to be paid"
+    if cost.subscription_usd:
+        yield f"{dollars(cost.subscription_usd)} of subscription usage, as a list-price equivalent"
+    yield f"{count(cost.n_cost_unknown, 'session')} of unknown cost ({count(cost.calls_cost_unknown, 'call')})"

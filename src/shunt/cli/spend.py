@@ -1,0 +1,64 @@
+"""`shunt spend`"""
+
+import textwrap
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import get_args
+
+import click
+
+from shunt.cli.output import json_option, print_json, print_lines, print_table
+from shunt.config.load import load_config
+from shunt.ledger.spend import Spend
+from shunt.ledger.store import Ledger
+from shunt.reports.spend import Grouping, SpendReport, first_day, saving_words, spend_report
+from shunt.reports.words import count, dollars, percent
+
+DEFAULT_DAYS = 30
+
+
+@click.command()
+@click.option("--by", type=click.Choice(get_args(Grouping), case_sensitive=False), default="day", show_default=True)
+@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help=f"The first day.  [default: {DEFAULT_DAYS} days back]")
+@click.option("--all", "all_time", is_flag=True, help="Every day on record.")
+@json_option
+def command(by: Grouping, since: datetime | None, all_time: bool, as_json: bool) -> None:
+    """Show where the money went."""
+    if since and all_time:
+        raise click.UsageError("Give --since or --all, not both.")
+    start = None if all_time else since.date().isoformat() if since else first_day(DEFAULT_DAYS, time.time())
+    config = load_config()
+    with Ledger(config.ledger_path) as ledger:
+        report = spend_report(ledger, config, by, start)
+    if as_json:
+        print_json(report)
+    elif not report.rows:
+        print_lines([f"No calls since {start}." if start else "No calls yet."])
+    else:
+        rows = [*report.rows.items(), (f"since {start}" if start else "in all", report.total)]
+        headings = (by.upper(), "PAID", "SUBSCRIPTION", "CALLS", "UNKNOWN", "TOKENS IN", "CACHED", "TOKENS OUT")
+        print_table(headings, (_cells(name, spend) for name, spend in rows))
+        print_lines(line for note in _notes(report) for line in ["", *textwrap.wrap(note, 100)])
+
+
+def _cells(name: str, spend: Spend) -> tuple[str, ...]:
+    return (
+        name.removesuffix("/.git") or "no repository",
+        "unknown" if spend.unknown_calls == spend.calls else dollars(spend.paid_usd),
+        dollars(spend.subscription_usd) if spend.subscription_usd else "-",
+        f"{spend.calls:,}",
+        f"{spend.unknown_calls:,}" if spend.unknown_calls else "-",
+        f"{spend.prompt_tokens:,}",
+        percent(spend.cache_hit_rate) if spend.prompt_tokens else "-",
+        f"{spend.output_tokens:,}",
+    )
+
+
+def _notes(report: SpendReport) -> Iterator[str]:
+    if report.total.subscription_usd:
+        yield "SUBSCRIPTION is the list-price equivalent of what a subscription covered. It was neither paid nor saved."
+    if report.total.unknown_calls:
+        yield f"The cost of {count(report.total.unknown_calls, 'call')} is unknown and is in no sum."
+    if report.saving:
+        yield f"{saving_words(report.saving)} {report.saving.method}"

@@ -1,0 +1,217 @@
+"""One session in full: what it was given, why, what that cost and how it went."""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+from msgspec import Struct, field
+
+from shunt.errors import NotFound
+from shunt.events import (
+    Allocation,
+    Attempt,
+    Call,
+    Candidate,
+    Context,
+    Decision,
+    DecisionReason,
+    Event,
+    Fact,
+    Outcome,
+    Rating,
+    RatingValue,
+    Signal,
+    Verdict,
+)
+from shunt.ledger.rollups import ModelHealth
+from shunt.ledger.spend import Spend
+from shunt.ledger.store import Ledger
+from shunt.ledger.summary import Summary
+from shunt.pool import Route
+from shunt.reports import reasons
+from shunt.reports.models import model_health
+from shunt.reports.sessions import SessionRow, session_row
+from shunt.reports.story import explain_lines
+
+__all__ = ["Explanation", "explain", "explain_lines"]
+
+
+class VerdictView(Struct):
+    decision_id: str
+    turn: int
+    at: float
+    verdict: Outcome
+    reason: str
+    source: Literal["tests", "person"]
+    meaning: str | None
+    detail: str | None
+    advice: str | None
+    """For `none`, what to change."""
+    broke: tuple[str, ...]
+    fixed: tuple[str, ...]
+    failing: tuple[str, ...]
+    seconds: float | None
+
+    @property
+    def test_lists(self) -> dict[str, tuple[str, ...]]:
+        blamed = set(self.broke)
+        others = tuple(test for test in self.failing if test not in blamed)
+        lists = {"Held against it": self.broke, "Fixed": self.fixed, "Also failing" if blamed else "Failing": others}
+        return {title: tests for title, tests in lists.items() if tests}
+
+
+class AttemptView(Struct):
+    turn: int
+    spend: Spend = field(default_factory=Spend)
+    calls: list[Call] = []
+    signals: dict[str, int] = {}
+    files: tuple[str, ...] = ()
+    verdicts: list[VerdictView] = []
+    rating: RatingValue | None = None
+    facts: list[str] = []
+
+    @property
+    def troubles(self) -> dict[str, int]:
+        """The calls that did not complete, by ending."""
+        return dict(Counter(call.ending for call in self.calls if call.ending != "completed"))
+
+
+class DecisionView(Struct):
+    decision_id: str
+    model: str
+    effort: str | None
+    reason: DecisionReason
+    why: str
+    propensity: float | None
+    fingerprint: str | None
+    """The model version that its latest call reported."""
+    fingerprint_note: str | None
+    at: float
+    turn: int
+    provider: str
+    strategy: str
+    requested_model: str | None
+    context: Context
+    candidates: tuple[Candidate, ...]
+    ladder: tuple[Route, ...]
+    allocation: Allocation
+    cost_usd: float | None
+    spend: Spend
+    attempts: list[AttemptView]
+
+    @property
+    def route(self) -> Route:
+        return Route(self.model, self.effort)
+
+
+class Explanation(Struct):
+    session_id: str
+    decisions: list[DecisionView]
+    verdicts: list[VerdictView]
+    """In the order that they were given."""
+    cost_usd: float | None
+    """None when any call's cost is unknown; `session.known_cost_usd` has the rest."""
+    session: SessionRow
+    undecided_spend: Spend
+    """Calls that needed no decision, such as titles."""
+
+
+def explain(ledger: Ledger, session_id: str) -> Explanation:
+    with ledger.snapshot():
+        events = ledger.session_events(session_id)
+        if not events:
+            raise NotFound(f"There is no session {session_id!r}. Run `shunt sessions` to list them.")
+        session = session_row(ledger, Summary.of(events))
+        health = model_health(ledger)
+    attempts: defaultdict[str | None, dict[int, AttemptView]] = defaultdict(dict)
+    for event in events:
+        if isinstance(event, Decision | Call | Signal | Attempt | Verdict | Rating | Fact):
+            turns = attempts[event.decision_id]
+            _add(turns.setdefault(event.turn, AttemptView(event.turn)), event)
+    return Explanation(
+        session_id=session_id,
+        decisions=[
+            _decision(event, attempts[event.decision_id], health.get(event.route.model, ModelHealth()))
+            for event in events
+            if isinstance(event, Decision)
+        ],
+        verdicts=[_verdict(event) for event in events if isinstance(event, Verdict)],
+        cost_usd=session.cost_usd,
+        session=session,
+        undecided_spend=sum((attempt.spend for attempt in attempts[None].values()), Spend()),
+    )
+
+
+def _add(attempt: AttemptView, event: Event) -> None:
+    match event:
+        case Call():
+            attempt.calls.append(event)
+            attempt.spend.add(event)
+        case Signal():
+            attempt.signals[event.kind] = attempt.signals.get(event.kind, 0) + event.count
+        case Attempt():
+            attempt.files = event.files
+        case Verdict():
+            attempt.verdicts.append(_verdict(event))
+        case Rating():
+            attempt.rating = event.rating
+        case Fact() if event.fact not in attempt.facts:
+            attempt.facts.append(event.fact)
+
+
+def _verdict(verdict: Verdict) -> VerdictView:
+    return VerdictView(
+        decision_id=verdict.decision_id,
+        turn=verdict.turn,
+        at=verdict.at,
+        verdict=verdict.verdict,
+        reason=verdict.reason,
+        source=verdict.source,
+        meaning=reasons.VERDICTS.get(verdict.reason),
+        detail=verdict.detail,
+        advice=reasons.ADVICE.get(verdict.reason) if verdict.verdict == "none" else None,
+        broke=verdict.broke,
+        fixed=verdict.fixed,
+        failing=verdict.failing,
+        seconds=verdict.seconds,
+    )
+
+
+def _decision(decision: Decision, turns: dict[int, AttemptView], health: ModelHealth) -> DecisionView:
+    attempts = [turns[turn] for turn in sorted(turns)]
+    calls = [call for attempt in attempts for call in attempt.calls]
+    # A sub-agent may have named another model.
+    reporting = [call for call in calls if call.fingerprint and call.model == decision.route.model]
+    spend = sum((attempt.spend for attempt in attempts), Spend())
+    return DecisionView(
+        decision_id=decision.decision_id,
+        model=decision.route.model,
+        effort=decision.route.effort,
+        reason=decision.reason,
+        why=reasons.DECISIONS[decision.reason],
+        propensity=decision.propensity,
+        fingerprint=reporting[-1].fingerprint if reporting else None,
+        fingerprint_note=_fingerprint_note(reporting, health) if reporting else None,
+        at=decision.at,
+        turn=decision.turn,
+        provider=decision.provider,
+        strategy=decision.strategy,
+        requested_model=decision.requested_model,
+        context=decision.context,
+        candidates=decision.candidates,
+        ladder=decision.ladder,
+        allocation=decision.allocation,
+        cost_usd=spend.cost_usd,
+        spend=spend,
+        attempts=attempts,
+    )
+
+
+def _fingerprint_note(calls: list[Call], health: ModelHealth) -> str | None:
+    latest = calls[-1].fingerprint
+    if earlier := [call.fingerprint for call in calls if call.fingerprint != latest]:
+        return f"it changed from {earlier[-1]} during this decision"
+    if health.fingerprint not in (None, latest):
+        return f"the model has since changed to {health.fingerprint}"
+    if health.fingerprint_changed_at == calls[0].at:
+        return f"it changed from {health.previous_fingerprint} with this decision"
+    return None

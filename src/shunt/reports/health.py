@@ -1,0 +1,172 @@
+"""Whether the loop is learning: verdicts arrive, every model gets tried, and the cost is known."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from shunt.config.load import Config
+from shunt.ledger import queries
+from shunt.ledger.rollups import RecentRuns
+from shunt.ledger.spend import Spend
+from shunt.ledger.store import Ledger
+from shunt.pool import Pool
+from shunt.reports import reasons, words
+from shunt.reports.learned import load_router
+from shunt.reports.pools import pools_in_use
+from shunt.routing.collapse import Collapse
+
+RUNS_READ = 10
+NONES_FOR_ADVICE = 3
+MIN_SUPPORT = 0.01
+"""A model picked less often than this on average is tried too rarely for its estimate to be corrected."""
+
+Counters: TypeAlias = dict[str, dict[str, float]]
+_SESSION_COUNTERS = ("sessions", "imported", "verified", "source", "none")
+_DECISION_COUNTERS = ("model", "free", "offered", "propensity", "weight", "squared_weight")
+
+
+class LabelCoverage(Struct):
+    """The kNN corpus: only sessions that carry an embedding, so all zero under the other strategies."""
+
+    embedded_sessions: int
+    verified_sessions: int
+    coverage: float | None
+
+
+class Advice(Struct):
+    repository: str | None
+    reason: str
+    message: str
+
+
+class Verification(Struct):
+    verified_outcomes: int
+    """Attempts on which a pass or a fail stands, embedded or not. The next three add up to it."""
+    by_tests: int
+    by_person: int
+    imported: int
+    passed: int
+    failed: int
+    sessions: int
+    verified_sessions: int
+    unarmed_sessions: int
+    none_reasons: dict[str, int]
+    advice: list[Advice]
+
+
+class ModelSupport(Struct):
+    model: str
+    free_decisions: int
+    mean_propensity: float | None
+    """Over the free choices in which it was a candidate."""
+    effective_samples: float
+    """Kish's effective sample size of its free decisions, weighted by inverse propensity."""
+    supported: bool
+
+
+class PropensitySupport(Struct):
+    free_decisions: int
+    imposed_decisions: int
+    models: list[ModelSupport]
+
+
+class Cost(Struct):
+    total_usd: float
+    """Known money paid."""
+    subscription_usd: float
+    """A list-price equivalent, not in the total."""
+    n_cost_known: int
+    n_cost_unknown: int
+    """Sessions with a call of unknown cost. Such a call is counted, never summed as free."""
+    calls_cost_unknown: int
+
+
+class LoopHealth(Struct):
+    strategy: str
+    label_coverage: LabelCoverage
+    verification: Verification
+    propensity_support: PropensitySupport
+    routing_collapse: Collapse
+    cost: Cost
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [advice.message for advice in self.verification.advice]
+        collapse = self.routing_collapse
+        if collapse.alarm:
+            share = f"{collapse.top_model} took {words.percent(collapse.top_share)} of the last {collapse.sessions}"
+            held = "It is the dearest, so escalation is held back." if collapse.guard else "Escalation still works."
+            found.append(f"Routing has collapsed: {share} sessions. {held}")
+        return found
+
+
+def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
+    with ledger.snapshot():
+        counters = queries.counters(ledger, _SESSION_COUNTERS + _DECISION_COUNTERS)
+        spend = sum(queries.spend_by_name(ledger, "model").values(), Spend())
+        embedded, labelled = queries.embedded(ledger)
+        runs = queries.recent(ledger, RecentRuns)
+        router, _ = load_router(ledger, config.settings)
+    pools = pools_in_use(config, counters["model"])
+    sessions, unknown = (int(counters["sessions"].get(key, 0)) for key in ("all", "cost_unknown"))
+    return LoopHealth(
+        strategy=config.settings.strategy,
+        label_coverage=LabelCoverage(embedded, labelled, labelled / embedded if embedded else None),
+        verification=_verification(counters, runs),
+        propensity_support=_support(counters, pools),
+        routing_collapse=max(map(router.collapse, pools), key=lambda collapse: collapse.guard),
+        cost=Cost(spend.paid_usd, spend.subscription_usd, sessions - unknown, unknown, spend.unknown_calls),
+    )
+
+
+def _verification(counters: Counters, runs: dict[str, RecentRuns]) -> Verification:
+    sessions, imported, verified, source, nones = (
+        Counter({key: int(value) for key, value in counters[name].items()}) for name in _SESSION_COUNTERS
+    )
+    return Verification(
+        verified_outcomes=verified.total() + imported["verified"],
+        by_tests=source["tests"],
+        by_person=source["person"],
+        imported=imported["verified"],
+        passed=verified["pass"],
+        failed=verified["fail"],
+        sessions=sessions["all"],
+        verified_sessions=sessions["verified"],
+        unarmed_sessions=sessions["unarmed"],
+        none_reasons=dict(nones.most_common()),
+        advice=list(recurring_nones(runs)),
+    )
+
+
+def recurring_nones(runs: dict[str, RecentRuns]) -> Iterator[Advice]:
+    """A repository gets advice while half of its latest verdicts are `none`, or when the last one timed out."""
+    for repository, recent in runs.items():
+        latest = recent.reasons[-RUNS_READ:]
+        nones = Counter(filter(None, latest))
+        if nones.total() >= max(NONES_FOR_ADVICE, len(latest) / 2):
+            reason = nones.most_common(1)[0][0]
+        elif latest[-1] == "timeout":
+            reason = "timeout"
+        else:
+            continue
+        finding = (
+            f"{words.repository_name(repository)}: {nones[reason]} of the last {words.count(len(latest), 'verdict')} "
+            f"came out none ({reason}), which teaches Shunt nothing."
+        )
+        sentences = [finding, recent.details.get(reason), reasons.ADVICE.get(reason)]
+        yield Advice(repository or None, reason, " ".join(filter(None, sentences)))
+
+
+def _support(counters: Counters, pools: list[Pool]) -> PropensitySupport:
+    names = dict.fromkeys([*(model.name for pool in pools for model in pool.models), *counters["free"]])
+    free = int(sum(counters["free"].values()))
+    imposed = int(sum(counters["model"].values())) - free
+    return PropensitySupport(free, imposed, [_model_support(name, counters) for name in names])
+
+
+def _model_support(model: str, counters: Counters) -> ModelSupport:
+    _, free, offered, propensity, weight, squared = (counters[name].get(model, 0) for name in _DECISION_COUNTERS)
+    mean = propensity / offered if offered else None
+    return ModelSupport(model, int(free), mean, weight**2 / squared if squared else 0.0, (mean or 0) >= MIN_SUPPORT)

@@ -1,0 +1,53 @@
+"""What each reason of a decision or a verdict means, and what to change when it is `none`."""
+
+from shunt.events import DecisionReason
+
+DECISIONS: dict[DecisionReason, str] = {
+    "always_cheap": "the strategy always takes the cheapest model",
+    "always_frontier": "the strategy always takes the dearest model",
+    "cold_start": "too few verdicts existed to plan with, so it started on the cheapest model",
+    "ladder": "this was the rung that the repository's ladder stood on",
+    "planned": "of the ladders weighed, the one that starts here had the best balance of chance and cost",
+    "explored": "it was picked to learn more about this model, though another looked better so far",
+    "neighbours": "it was the cheapest model that did well on similar tasks",
+    "escalation": "the same failure kept recurring in this repository, so it started a rung higher",
+    "rescue": "the attempt before failed, so the task moved up a rung",
+    "failover": "the model before could not be reached",
+    "overflow": "the conversation did not fit the context of the model before",
+    "manual": "the user chose this model",
+    "imported": "it was imported from an outcome matrix",
+}
+
+VERDICTS = {
+    "proved": "a test that failed on the old code passes now",
+    "no_regression": "the tests are green, as they were before",
+    "broke": "a test that passed before fails now",
+    "still_failing": "a test that had to pass still fails",
+    "tests_weakened": "a test was deleted, skipped or gutted rather than made to pass",
+    "not_armed": "no tests could be run for this session",
+    "interrupted": "the turn or its test run was interrupted",
+    "overlap": "someone else changed the tree during the turn",
+    "no_change": "no code changed",
+    "timeout": "the tests ran out of time",
+    "environment": "the tests could not run",
+    "flaky": "a failure did not repeat",
+    "expectations_changed": "old tests were edited to expect the new behaviour",
+    "red_test_added": "only new tests fail",
+    "already_red": "tests that failed before still fail",
+    "good": "a person said that it worked",
+    "bad": "a person said that it did not work",
+    "cleared": "a person took their verdict back",
+}
+
+ADVICE = {
+    "not_armed": "Start Shunt in a git repository with tests, or set --work-dir or router.capture.command.",
+    "interrupted": "Let the tests finish when a session closes, or judge it with `shunt flag`.",
+    "overlap": "Give each agent its own git worktree, and edit between its turns.",
+    "timeout": "Raise router.capture.verify_timeout_seconds, or name a quicker suite in router.capture.command.",
+    "environment": "Install what the tests need, or set router.capture.command; `shunt verify` tries it out.",
+    "flaky": "Fix the flaky tests, or leave them out with router.capture.command.",
+    "expectations_changed": "Only you know whether that was meant: say so with `shunt flag`.",
+    "tests_weakened": "Look at `shunt diff`, then judge it with `shunt flag`.",
+    "red_test_added": "Judge it with `shunt flag`, or ask the agent to make the tests pass.",
+    "already_red": "Fix or skip the tests that were already failing, so that a green suite can give a pass.",
+}

@@ -1,0 +1,137 @@
+"""An explanation in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from shunt.events import Allocation, Candidate
+from shunt.ledger.spend import Spend
+from shunt.reports import reasons, words
+from shunt.reports.words import count, dollars, percent
+
+if TYPE_CHECKING:
+    from shunt.reports.explain import AttemptView, DecisionView, Explanation, VerdictView
+
+TESTS_SHOWN = 10
+
+
+def explain_lines(story: Explanation) -> list[str]:
+    session = story.session
+    lines = [
+        f"Session {story.session_id}",
+        f"  {session.agent} in {session.place}, from {words.moment(session.opened_at)}, {session.state}",
+        f"  {session.route}: {session.outcome}. {count(session.turns, 'turn')}, cost {session.cost}.",
+    ]
+    for number, decision in enumerate(story.decisions, 1):
+        lines += ["", f"Decision {number}: {words.route(decision.route)}, reason {decision.reason}"]
+        lines += _indented(_decision_lines(decision))
+    if notes := closing_notes(story):
+        lines += ["", *notes]
+    return lines
+
+
+def decision_notes(decision: DecisionView) -> list[str]:
+    notes = [f"Why: {decision.why}."]
+    if decision.propensity is None:
+        notes.append("It has no propensity: the route was imposed, not chosen.")
+    else:
+        notes.append(f"Propensity: {percent(decision.propensity)}, the chance that {decision.strategy} would pick it.")
+    if len(decision.ladder) > 1:
+        notes.append(f"Ladder: {' → '.join(map(words.route, decision.ladder))}.")
+    if given_up := decision.context.cached_tokens:
+        notes.append(f"Moving gave up {count(given_up, 'cached token')}, which the new route had to read afresh.")
+    if depth := _depth(decision.allocation):
+        notes.append(depth)
+    if decision.fingerprint:
+        notes.append("; ".join(filter(None, [f"Fingerprint: {decision.fingerprint}", decision.fingerprint_note])) + ".")
+    return notes
+
+
+def closing_notes(story: Explanation) -> list[str]:
+    session, notes = story.session, []
+    if story.undecided_spend.calls:
+        notes.append(f"Titles, which need no decision: {spend_words(story.undecided_spend)}.")
+    if session.subscription_usd:
+        notes.append(
+            f"{dollars(session.subscription_usd)} is the list-price equivalent of subscription usage, not paid."
+        )
+    if session.n_cost_unknown:
+        notes.append(
+            f"The cost of {count(session.n_cost_unknown, 'call')} is unknown: the provider gave neither a cost nor "
+            "tokens of a known price. A model's price can be set in models.yaml."
+        )
+    if story.decisions and not story.verdicts:
+        if not story.decisions[-1].context.armed:
+            notes.append(f"No verdict: {reasons.VERDICTS['not_armed']}. {reasons.ADVICE['not_armed']}")
+        elif session.state != "closed":
+            notes.append(f"No verdict yet. `shunt close {session.short_id}` verifies it now.")
+    return notes
+
+
+def spend_words(spend: Spend) -> str:
+    cost = words.cost(spend.known_usd, spend.unknown_calls, spend.subscription_usd)
+    text = f"{count(spend.calls, 'call')}, cost {cost}"
+    if spend.prompt_tokens:
+        cached = percent(spend.cache_hit_rate)
+        text += f", {spend.prompt_tokens:,} tokens in ({cached} cached), {spend.output_tokens:,} out"
+    return text
+
+
+def attempt_notes(attempt: AttemptView) -> list[str]:
+    parts = {
+        "Calls that did not complete": words.tally(attempt.troubles),
+        "Signals": words.tally(attempt.signals),
+        "Changed": words.some(attempt.files, 6),
+        "Rating": attempt.rating,
+        "Facts": ", ".join(attempt.facts),
+    }
+    return [f"{title}: {text}" for title, text in parts.items() if text]
+
+
+def _decision_lines(decision: DecisionView) -> Iterator[str]:
+    yield from decision_notes(decision)
+    if decision.candidates:
+        yield "Candidates:"
+        width = max(len(candidate.model) for candidate in decision.candidates)
+        yield from _indented(f"{each.model:<{width}}  {_candidate(each)}" for each in decision.candidates)
+    if len(decision.attempts) > 1:
+        yield f"In all: {spend_words(decision.spend)}"
+    for attempt in decision.attempts:
+        yield f"Turn {attempt.turn}: {spend_words(attempt.spend)}"
+        yield from _indented(attempt_notes(attempt))
+        for verdict in attempt.verdicts:
+            yield from _indented(_verdict_lines(verdict))
+
+
+def _candidate(candidate: Candidate) -> str:
+    chance = "no estimate" if candidate.chance is None else f"{percent(candidate.chance)} chance to pass"
+    cost = "" if candidate.cost_usd is None else f", about {dollars(candidate.cost_usd)} an attempt"
+    propensity = "" if candidate.propensity is None else f"; propensity {percent(candidate.propensity)}"
+    return f"{chance}{cost}, on {count(candidate.verdicts, 'verdict')}{propensity}"
+
+
+def _depth(allocation: Allocation) -> str | None:
+    if allocation.judge_failure:
+        return (
+            f"Depth: {allocation.depth}, because the decision service failed: {allocation.judge_failure.rstrip('.')}."
+        )
+    if not allocation.judge_model:
+        return None
+    text = f"Depth: {allocation.depth}, by {allocation.judge_model}, with certainty {percent(allocation.certainty)}"
+    shares = ", ".join(f"{depth} {percent(share)}" for depth, share in (allocation.probabilities or {}).items())
+    return f"{text} ({shares}). Certainty is not a chance of success." if shares else f"{text}."
+
+
+def _verdict_lines(verdict: VerdictView) -> Iterator[str]:
+    meaning = f": {verdict.meaning}" if verdict.meaning else ""
+    took = f" (tests took {verdict.seconds:.1f} s)" if verdict.seconds else ""
+    yield f"Verdict: {verdict.verdict} ({verdict.reason}){meaning}{took}"
+    yield from _indented(filter(None, [verdict.detail, verdict.advice]))
+    for title, tests in verdict.test_lists.items():
+        rest = [f"and {len(tests) - TESTS_SHOWN} more; --json lists them all"] if len(tests) > TESTS_SHOWN else []
+        yield from _indented([f"{title}:", *_indented([*tests[:TESTS_SHOWN], *rest])])
+
+
+def _indented(lines: Iterable[str]) -> Iterator[str]:
+    return (f"  {line}" for line in lines)

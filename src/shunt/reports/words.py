@@ -1,0 +1,70 @@
+"""How reports put numbers, times and names into words."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from shunt.pool import Route
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    size = abs(amount)
+    if 0 < size < 0.00005:
+        return "<$0.0001"
+    digits = 2 if size >= 0.1 or size == 0 else 3 if size >= 0.01 else 4
+    return f"{'-' if amount < 0 else ''}${size:,.{digits}f}"
+
+
+def cost(known_usd: float, unknown_calls: int, subscription_usd: float) -> str:
+    """Never passes a part off as the whole, nor a subscription's usage as money paid."""
+    if unknown_calls and not known_usd:
+        return "unknown"
+    text = dollars(known_usd)
+    if subscription_usd:
+        text += " at list price"
+    return f"{text} + {unknown_calls} unknown" if unknown_calls else text
+
+
+def percent(share: float | None) -> str:
+    """Only none is 0% and only all is 100%."""
+    if share is None:
+        return "unknown"
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def count(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())
+
+
+def some(names: Sequence[str], shown: int, *, more: bool = False) -> str:
+    """`more` says that the names are themselves only the first of many."""
+    rest = " and more" if more else f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + rest
+
+
+def moment(at: float) -> str:
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M")
+
+
+def ago(at: float, now: float) -> str:
+    seconds = now - at
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)} {unit} ago"
+    return "just now"
+
+
+def route(chosen: Route) -> str:
+    return f"{chosen.model} ({chosen.effort} effort)" if chosen.effort else chosen.model
+
+
+def repository_name(repository: str | None) -> str:
+    """The folder that a git common directory belongs to."""
+    parts = [part for part in re.split(r"[/\\]", repository or "") if part not in ("", ".git")]
+    return parts[-1].removesuffix(".git") if parts else "no repository"
