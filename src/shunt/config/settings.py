@@ -28,6 +28,13 @@ class BudgetSettings(Section, frozen=True):
     max_daily_usd: Dollars | None = None
 
 
+class UpstreamSettings(Section, frozen=True):
+    ping_seconds: Positive = 15
+    """After this long with nothing to pass on, Shunt pings the agent so that it does not give up."""
+    stall_seconds: Positive = 600
+    """A provider that sends nothing for this long is taken to be down."""
+
+
 class JudgeSettings(Section, frozen=True):
     """The decision service that judges depth. It is off without a `url`, since task text leaves the machine."""
 
@@ -42,6 +49,7 @@ class RouterSettings(RoutingSettings, frozen=True):
     capture: CaptureSettings = CaptureSettings()
     budget: BudgetSettings = BudgetSettings()
     judge: JudgeSettings = JudgeSettings()
+    upstream: UpstreamSettings = UpstreamSettings()
 
 
 class Settings(Section, frozen=True):
