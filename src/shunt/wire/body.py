@@ -1,7 +1,8 @@
 """A JSON request body, decoded only as far as it is read. Fields that nobody touches keep their bytes."""
 
-import json
-from typing import Any, TypeVar
+import codecs
+import re
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -9,21 +10,37 @@ from msgspec import Raw
 from shunt.errors import BadInput
 
 T = TypeVar("T")
+Json: TypeAlias = dict[str, Any]
 
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
+_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))", re.IGNORECASE)
+
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def mend_surrogates(data: bytes) -> bytes:
     """JavaScript agents cut strings inside a surrogate pair, and strict JSON readers refuse the half."""
-    text = json.dumps(json.loads(data), ensure_ascii=False, separators=(",", ":"))
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], data)
+
+
+def parse(data: bytes | str) -> Any:
+    """Any JSON value, or None when `data` is not JSON."""
+    try:
+        return msgspec.json.decode(mend_surrogates(data.encode() if isinstance(data, str) else data))
+    except UNREADABLE:
+        return None
+
+
+def objects(value: object) -> list[Json]:
+    """The objects in a JSON list. Anything else holds none."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def read(raw: Raw | bytes, shape: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(raw, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise BadInput(f"Cannot read {what} in the request: {error}.") from None
 
 
@@ -33,9 +50,9 @@ class Body:
             try:
                 self.fields = _decode_fields(data)
             except msgspec.DecodeError:
-                data = mend_surrogates(data)
+                data = mend_surrogates(data.removeprefix(codecs.BOM_UTF8))
                 self.fields = _decode_fields(data)
-        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        except UNREADABLE as error:
             raise BadInput(f"The request body is not a JSON object: {error}.") from None
         self.data = data
         self._items: dict[str, list[Raw]] = {}
