@@ -133,7 +133,7 @@ def resolve_session(ledger: Ledger, name: str, cwd: Path | None, now: float) -> 
 
 
 def _last(ledger: Ledger, cwd: Path | None, now: float) -> str:
-    latest = _latest_around(ledger, cwd) if cwd else next(iter(queries.summaries(ledger, SessionFilter(), 1)), None)
+    latest = latest_around(ledger, cwd) if cwd else next(iter(queries.summaries(ledger, SessionFilter(), 1)), None)
     if latest is None:
         where = " in this worktree" if cwd else ""
         raise NotFound(f"There is no session{where} yet. Run `shunt sessions` and give an id, or start one.")
@@ -145,7 +145,7 @@ def _last(ledger: Ledger, cwd: Path | None, now: float) -> str:
     return latest.session_id
 
 
-def _latest_around(ledger: Ledger, cwd: Path) -> Summary | None:
+def latest_around(ledger: Ledger, cwd: Path) -> Summary | None:
     """The search stops at a worktree's root, so that a repository nested in another keeps to its own sessions."""
     cwd = cwd.resolve()
     for folder in (cwd, *cwd.parents):
