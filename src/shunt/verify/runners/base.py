@@ -8,6 +8,9 @@ from msgspec import Struct
 
 Status: TypeAlias = Literal["passed", "failed", "skipped"]
 
+END_TO_END = r"(?i)(?:tests?[-_.])?(?:e2e|end[-_]?to[-_]?end|integration)(?:[-_.]?tests?)?(?:\.py)?"
+"""Matches the whole name of a folder, file or marker whose tests are left out."""
+
 
 class Case(Struct, frozen=True):
     """One test's result."""
@@ -16,6 +19,7 @@ class Case(Struct, frozen=True):
     output: str = ""
     file: str | None = None
     """Relative to the suite's folder, where the report says."""
+    seconds: float = 0.0
 
 
 class Report(Struct, frozen=True):
@@ -25,6 +29,8 @@ class Report(Struct, frozen=True):
     """By test id. An id is the same on every run and in every copy of the tree, so it holds no absolute path."""
     load_errors: dict[str, str] = {}
     """What did not import or compile, with the message: by the prefix of the ids it hides, or "" for all."""
+    opaque: bool = False
+    """The one case stands for a whole command, and comes from its exit code."""
 
 
 class Invocation(Struct, frozen=True):
@@ -46,6 +52,8 @@ class Run(Struct, frozen=True):
     """The environment that the command will get."""
     only: Sequence[str] = ()
     """Ids to run instead of the whole suite. A runner that cannot select them exactly may run more."""
+    nested: Sequence[str] = ()
+    """Subfolders that are run as suites of their own."""
 
 
 class Runner:
@@ -58,6 +66,16 @@ class Runner:
     """Names of ignored folders that a scratch copy needs a copy of, such as `node_modules`."""
     covers_subfolders: bool = True
     """Whether a run also takes in the projects of the same kind below its folder."""
+    settings: tuple[str, ...] = ()
+    """Like `tests`, for files that can deselect tests. They go with the tests when old tests run on new code."""
+    inline_tests: str | None = None
+    """A regular expression for where test code starts in a source file. It runs to the end of that file."""
+    selects_files: bool = False
+    """Whether `Run.only` may also hold the paths of test files."""
+
+    def stands_alone(self, folder: Path) -> bool:
+        """Whether a suite declared here needs its own run although a folder above declares one too."""
+        return not self.covers_subfolders
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
         """Whether this folder declares a suite. `files` are the unignored paths below it. Executes nothing."""

@@ -1,0 +1,1 @@
+"""Scripts that run inside other Python processes. They import nothing of Shunt's and suit Python 3.8."""
