@@ -22,6 +22,8 @@ Reason: TypeAlias = Literal[
     "proved",
     "already_red",
     "no_regression",
+    "superseded",
+    "left_red",
 ]
 
 
