@@ -10,15 +10,26 @@ from shunt.pool import Pool, Route
 from shunt.routing.choice import Ask, Choice, Neighbour
 from shunt.routing.collapse import Collapse, read_collapse
 from shunt.routing.escalation import Escalation
+from shunt.routing.experience import Estimate
+from shunt.routing.knn import KnnCascade
 from shunt.routing.ladder import LadderView, view_ladder
 from shunt.routing.memory import NO_REPOSITORY, Memory
 from shunt.routing.rungs import position, rungs_of
-from shunt.routing.settings import RoutingSettings
-from shunt.routing.strategies import STRATEGIES
+from shunt.routing.session_cascade import SessionCascade
+from shunt.routing.settings import RoutingSettings, StrategyName
+from shunt.routing.strategy import AlwaysCheap, AlwaysFrontier, PriceCascade, Strategy
 
 __all__ = ["Ask", "Choice", "Neighbour", "Router"]
 
-_STATE_FORMAT = b"router 0\n"
+STRATEGIES: dict[StrategyName, type[Strategy]] = {
+    "always_cheap": AlwaysCheap,
+    "always_frontier": AlwaysFrontier,
+    "price_cascade": PriceCascade,
+    "session_cascade": SessionCascade,
+    "knn_semantic_cascade": KnnCascade,
+}
+
+_STATE_FORMAT = b"router 1\n"
 """Change it with the shape of Memory or with how it learns, so that checkpoints are rebuilt."""
 
 
@@ -28,7 +39,7 @@ class Router:
     def __init__(self, settings: RoutingSettings, state: bytes | None = None) -> None:
         self.settings = settings
         self._memory = Memory(settings.escalation) if state is None else _restore(state, settings)
-        self._strategy = STRATEGIES[settings.strategy](settings, self._memory)
+        self._kind = STRATEGIES[settings.strategy]
 
     def observe(self, event: Event) -> None:
         self._memory.observe(event)
@@ -39,23 +50,22 @@ class Router:
     def open(self, ask: Ask, rng: Random) -> Choice:
         """The route for a new AUTO session."""
         view = self.ladder_view(ask.context.repository, ask.pool)
-        if view.next_rung == 0:
-            return self._strategy.open(ask, rng)
-        return self._strategy.at_or_above(ask, view.rungs[view.next_rung], "escalation" if view.due else "ladder")
+        return self._lifted(ask, view) if view.next_rung else self._strategy(ask).open(rng)
 
     def resume(self, ask: Ask, current: Route) -> Choice | None:
         """A higher route for a closed AUTO session that comes back, if escalation is due."""
         view = self.ladder_view(ask.context.repository, ask.pool)
         if not view.due or view.next_rung <= (position(current, view.rungs) or 0):
             return None
-        return self._strategy.at_or_above(ask, view.rungs[view.next_rung], "escalation")
+        return self._lifted(ask, view)
 
     def rescue(self, ask: Ask, tried: Sequence[Route]) -> Choice | None:
         """The next rung, after these routes failed in this turn."""
-        if not self._strategy.climbs:
+        if not self._kind.climbs:
             return None
-        ladder = (*self._more_effort(ask.pool, tried[-1]), *self._strategy.after(ask, tried))
-        return Choice(ladder[0], "rescue", None, self._strategy.candidates(ask), ladder) if ladder else None
+        strategy = self._strategy(ask)
+        ladder = (*self._more_effort(ask.pool, tried[-1]), *strategy.after(tried))
+        return Choice(ladder[0], "rescue", None, strategy.candidates({}), ladder) if ladder else None
 
     def failover(self, ask: Ask, current: Route, whole_pool: Pool | None = None) -> Choice | None:
         """The nearest model above the current one, else the nearest below.
@@ -68,7 +78,7 @@ class Router:
         order = [model.name for model in (whole_pool or ask.pool).models]
         above = order[order.index(current.model) + 1 :] if current.model in order else []
         route = Route(next((name for name in above if name in others), others[-1]))
-        return Choice(route, "failover", None, self._strategy.candidates(ask), (route,))
+        return Choice(route, "failover", None, self._strategy(ask).candidates({}), (route,))
 
     def ladder_view(self, repository: str | None, pool: Pool) -> LadderView:
         escalation = self._memory.escalations.get(repository or NO_REPOSITORY) or Escalation()
@@ -76,12 +86,22 @@ class Router:
         off = None
         if not settings.enabled:
             off = "escalation is turned off"
-        elif not self._strategy.climbs:
+        elif not self._kind.climbs:
             off = f"{self.settings.strategy} never escalates"
         return view_ladder(escalation, self._rungs(pool), settings, off=off, guard=self.collapse(pool).guard)
 
+    def estimates(self, repository: str | None, pool: Pool) -> list[Estimate]:
+        return self._memory.experience.recall(repository or NO_REPOSITORY, pool)[1]
+
     def collapse(self, pool: Pool) -> Collapse:
         return read_collapse(self._memory.choices, pool)
+
+    def _strategy(self, ask: Ask) -> Strategy:
+        return self._kind(self.settings, self._memory.experience, ask)
+
+    def _lifted(self, ask: Ask, view: LadderView) -> Choice:
+        strategy = self._strategy(ask)
+        return strategy.choice(strategy.at_or_above(view.rungs[view.next_rung]), "escalation" if view.due else "ladder")
 
     def _rungs(self, pool: Pool) -> list[Route]:
         return rungs_of(pool, with_efforts=self.settings.escalation.ladder == "effort_then_rank")

@@ -1,0 +1,1 @@
+"""Runs routing policies over a matrix of recorded outcomes."""
