@@ -112,6 +112,10 @@ class Decision(Record, frozen=True, kw_only=True, tag="decision"):
     allocation: Allocation = Allocation()
 
 
+def id_of(decision: Decision | None) -> str | None:
+    return decision.decision_id if decision else None
+
+
 class Call(Record, frozen=True, kw_only=True, tag="call"):
     """One request to a provider, timed from its start. With a `message_id`, it binds that reply to its decision."""
 
