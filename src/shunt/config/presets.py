@@ -94,6 +94,9 @@ _PRESETS = (
 
 PRESETS = {provider.name: replace(provider, vendor=provider.name) for provider in _PRESETS}
 
+AGENT_VENDORS = ("anthropic", "openai")
+"""The vendors that agents speak to, and may bring a credential for."""
+
 LOCAL = frozenset({"ollama", "llama.cpp", "vllm"})
 """Servers that the user runs: they need no key, and their models cost nothing unless priced."""
 

@@ -1,0 +1,45 @@
+"""`shunt init`"""
+
+import os
+from pathlib import Path
+
+import click
+
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.config import paths
+from shunt.config.presets import PRESETS
+from shunt.config.starter import models_yaml, router_yaml, vendors_with_keys
+from shunt.errors import BadInput
+
+
+@click.command()
+@json_option
+def command(as_json: bool) -> None:
+    """Write a commented config from the keys at hand. It never overwrites a file and never writes a key."""
+    folder = paths.config_dir()
+    vendors = vendors_with_keys(paths.variables(os.environ))
+    keys = [str(PRESETS[vendor].api_key_env_var) for vendor in vendors]
+    files = {folder / "models.yaml": models_yaml(vendors), folder / "router.yaml": router_yaml()}
+    written = [path for path, text in files.items() if _create(path, text)]
+    kept = [path for path in files if path not in written]
+    if as_json:
+        print_json({"keys": keys, "written": list(map(str, written)), "kept": list(map(str, kept))})
+        return
+    lines = [f"Found {', '.join(keys)}." if keys else "Found no provider's key."]
+    lines += [f"Wrote {path}" for path in written] + [f"Kept {path}, which already exists." for path in kept]
+    if folder / "models.yaml" in written:
+        pool = f"models from {', '.join(vendors)}" if vendors else "its own vendor's models, on its own login"
+        lines.append(f"Every agent now gets {pool}.")
+    print_lines([*lines, "See the pool with `shunt models`."])
+
+
+def _create(path: Path, text: str) -> bool:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and os.path.lexists(path):
+            return False
+        raise BadInput(f"Cannot write {path}: {error.strerror}. Set SHUNT_CONFIG_DIR to a writable folder.") from None
+    return True

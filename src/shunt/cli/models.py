@@ -1,0 +1,120 @@
+"""`shunt models`"""
+
+import time
+from collections.abc import Iterator
+from typing import Literal
+
+import click
+from msgspec import Struct
+
+from shunt.cli.output import json_option, print_json, print_lines, print_table
+from shunt.config.load import Config, load_config
+from shunt.config.presets import AGENT_VENDORS
+from shunt.ledger.rollups import ModelHealth
+from shunt.ledger.store import Ledger
+from shunt.pool import Dialect, Model, Pricing
+from shunt.reports.models import model_health
+from shunt.reports.words import ago, count, moment
+
+HEADINGS = ("MODEL", "PROVIDER", "IN", "OUT", "CACHED", "WINDOW", "KEY", "HEALTH")
+
+KeyState = Literal["present", "agent's own", "missing", "not needed"]
+
+
+class Listing(Struct):
+    name: str
+    provider: str
+    model_id: str
+    base_urls: dict[Dialect, str]
+    pricing: Pricing | None
+    context_window: int | None
+    max_output_tokens: int | None
+    efforts: tuple[str, ...] | None
+    vision: bool
+    tools: bool
+    api_key_env_var: str | None
+    key: KeyState
+    health: ModelHealth | None
+    """None for a model that has never been called."""
+
+
+@click.command()
+@json_option
+def command(as_json: bool) -> None:
+    """List the pool, cheapest first, with prices, keys and health. It calls no provider."""
+    config = load_config()
+    pools = [config.custom_pool] if config.custom_pool else [config.pool(vendor) for vendor in AGENT_VENDORS]
+    with Ledger(config.ledger_path) as ledger:
+        health = model_health(ledger)
+    listings = [_listing(model, config, health.get(model.name)) for pool in pools for model in pool.models]
+    if as_json:
+        print_json({"source": config.sources["models"], "models": listings})
+        return
+    print_table(HEADINGS, map(_cells, listings))
+    print_lines(["", "Prices are list prices in USD per million tokens.", *_notes(listings, config)])
+
+
+def _listing(model: Model, config: Config, health: ModelHealth | None) -> Listing:
+    provider = model.provider
+    variable = provider.api_key_env_var
+    return Listing(
+        name=model.name,
+        provider=provider.name,
+        model_id=model.model_id,
+        base_urls=provider.base_urls,
+        pricing=model.pricing,
+        context_window=model.context_window,
+        max_output_tokens=model.max_output_tokens,
+        efforts=model.efforts,
+        vision=model.vision,
+        tools=model.tools,
+        api_key_env_var=variable,
+        key=_key_state(variable, provider.vendor, config),
+        health=health,
+    )
+
+
+def _key_state(variable: str | None, vendor: str | None, config: Config) -> KeyState:
+    if variable in config.secrets:
+        return "present"
+    if vendor in AGENT_VENDORS:
+        return "agent's own"
+    return "missing" if variable else "not needed"
+
+
+def _cells(listing: Listing) -> tuple[str, ...]:
+    pricing = listing.pricing
+    prices = (pricing.input_cost_per_1m, pricing.output_cost_per_1m, pricing.cache_read_cost_per_1m) if pricing else ()
+    return (
+        listing.name,
+        listing.provider,
+        *(["-" if price is None else f"{price:g}" for price in prices] or ["unknown"] * 3),
+        f"{listing.context_window:,}" if listing.context_window else "unknown",
+        listing.key,
+        _health(listing.health),
+    )
+
+
+def _health(health: ModelHealth | None) -> str:
+    if health is None:
+        return "no calls yet"
+    # The agent's hanging up, or its sending too much, says nothing of the provider.
+    telling = [ending for ending in health.recent_endings if ending not in ("cancelled", "overflow")]
+    when = ago(health.last_call_at, time.time())
+    if not telling:
+        return f"unknown, last called {when}"
+    latest = "ok" if telling[-1] == "completed" else telling[-1].replace("_", " ")
+    return f"{latest} {when}, {telling.count('completed')} of last {count(len(telling), 'call')} ok"
+
+
+def _notes(listings: list[Listing], config: Config) -> Iterator[str]:
+    if not config.custom_pool:
+        yield "These are the default pools: an agent gets its own vendor's. `shunt init` starts a pool of your own."
+    for variable in dict.fromkeys(each.api_key_env_var for each in listings if each.key == "missing"):
+        yield f"Set {variable} in the environment or in {config.config_dir / '.env'}."
+    for each in listings:
+        if each.pricing is None:
+            yield f"{each.name} has no price, so it ranks dearest. Give it `pricing` in models.yaml."
+        if (health := each.health) and health.fingerprint_changed_at:
+            change = f"from {health.previous_fingerprint} to {health.fingerprint}"
+            yield f"The fingerprint of {each.name} changed {change} on {moment(health.fingerprint_changed_at)}."
