@@ -1,0 +1,143 @@
+"""The report over an allocation-feedback.jsonl."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from shunt.errors import BadInput
+from shunt.events import RatingValue
+from shunt.reports.allocation.report import Cell, Report, build_report
+from shunt.reports.allocation.rows import Binding, FactRow, FeedbackRow, Number, Row
+from shunt.reports.allocation.rules import NO_SNAPSHOT, Evidence, Subgroup, columns_of, group_of, standing_rating
+
+_CAVEAT = "This file records no turn ends or usage, so aborts, continuation, tokens, cost and verdicts are unknown."
+_decode_binding = msgspec.json.Decoder(Binding).decode
+_decode_typed = msgspec.json.Decoder(FeedbackRow | FactRow).decode
+
+
+class _Decision(Struct, gc=False):
+    """The first binding gives the subgroup, effort and time. A fact may come before it."""
+
+    subgroup: Subgroup | None = None
+    effort: str | None = None
+    at: Number | None = None
+    ratings: list[tuple[str, RatingValue | None]] | None = None
+    exposed: bool = False
+    switched: bool = False
+
+    def evidence(self) -> Evidence:
+        rating, conflict = standing_rating(self.ratings) if self.ratings else (None, False)
+        return Evidence(rating, conflict, self.exposed, self.switched)
+
+
+class _Session(Struct, gc=False):
+    decisions: dict[Number, _Decision] = {}
+    bound: dict[str, Number] = {}
+    """The decision of each message."""
+
+
+class _Records:
+    def __init__(self) -> None:
+        self.sessions: defaultdict[str, _Session] = defaultdict(_Session)
+        self.skipped = 0
+        self.unmatched = 0
+
+    def read(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            row = _parse(line)
+            if row is None:
+                self.skipped += not line.isspace()
+                continue
+            session = self.sessions[row.session_id]
+            decision = session.decisions.get(row.decision_id)
+            if decision is None:
+                decision = session.decisions[row.decision_id] = _Decision()
+            if isinstance(row, FactRow):
+                decision.exposed |= row.fact == "exposed"
+                decision.switched |= row.fact == "manual-switch"
+                continue
+            if isinstance(row, Binding) and row.message_id not in session.bound:
+                session.bound[row.message_id] = row.decision_id
+                if decision.subgroup is None:
+                    _describe(decision, row)
+            if row.feedback is UNSET:
+                continue
+            if session.bound.get(row.message_id) != row.decision_id:
+                self.unmatched += 1
+            elif decision.ratings:
+                decision.ratings.append((row.message_id, row.feedback))
+            else:
+                decision.ratings = [(row.message_id, row.feedback)]
+
+    def cells(self, since_ms: float | None) -> Iterator[Cell]:
+        alike: Counter[tuple[Subgroup, str | None, Evidence]] = Counter()
+        sessions: Counter[Subgroup] = Counter()
+        for session in self.sessions.values():
+            counted = [
+                (each.subgroup, each.effort, each.evidence())
+                for each in session.decisions.values()
+                if each.subgroup and (since_ms is None or (-math.inf if each.at is None else each.at) >= since_ms)
+            ]
+            alike.update(counted)
+            sessions.update({each[0] for each in counted})
+        for (subgroup, effort, evidence), times in alike.items():
+            yield subgroup, effort, dict.fromkeys((*columns_of(evidence), "bound"), times)
+        for subgroup, times in sessions.items():
+            yield subgroup, None, {"sessions": times}
+
+    def undated(self) -> int:
+        decisions = (each for session in self.sessions.values() for each in session.decisions.values())
+        return sum(each.subgroup is not None and each.at is None for each in decisions)
+
+
+def file_report(path: Path, since: str | None = None) -> Report:
+    """`since` is an ISO date, which starts at local midnight."""
+    records = _Records()
+    try:
+        # A line torn in the middle of a character must cost only that line.
+        with path.open(encoding="utf-8-sig", errors="replace") as lines:
+            opening = next((line for line in lines if not line.isspace()), None)
+            records.read([opening] if opening else [])
+            records.read(lines)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    if opening and not records.sessions:
+        _refuse_other_formats(path, opening)
+    report = build_report(records.cells(datetime.fromisoformat(since).timestamp() * 1000 if since else None))
+    report.skipped_rows = records.skipped
+    report.coverage.manual = None
+    report.coverage.unmatched_ratings = records.unmatched
+    report.coverage.undated = records.undated() if since else 0
+    report.caveats.append(_CAVEAT)
+    return report
+
+
+def _refuse_other_formats(path: Path, opening: str) -> None:
+    if '"session_id"' in opening:
+        raise BadInput(f"{path} is an export of events. Write it with `shunt export --format allocation` instead.")
+    if not opening.lstrip().startswith("{"):
+        raise BadInput(f"{path} is neither a Shunt ledger nor JSON lines in UTF-8. Give one of those to --ledger.")
+
+
+def _parse(line: str) -> Row | None:
+    # A binding has no `type`, though it may have the word among its values.
+    for decode in (_decode_typed, _decode_binding) if '"type"' in line else (_decode_binding,):
+        try:
+            row: Row = decode(line)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        return row
+    return None
+
+
+def _describe(decision: _Decision, binding: Binding) -> None:
+    snapshot = binding.snapshot
+    group = group_of(snapshot.strategy, snapshot.policy_version, snapshot.mapping_version) if snapshot else NO_SNAPSHOT
+    decision.subgroup = Subgroup(group, binding.model, binding.depth)
+    decision.effort = binding.effort
+    decision.at = snapshot.applied_at if snapshot else binding.bound_at
