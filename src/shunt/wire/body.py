@@ -2,7 +2,9 @@
 
 import codecs
 import re
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 from msgspec import Raw
@@ -37,9 +39,14 @@ def objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+@cache
+def _decoder(shape: Any) -> Callable[[Raw | bytes], Any]:
+    return msgspec.json.Decoder(shape).decode
+
+
 def read(raw: Raw | bytes, shape: type[T], what: str) -> T:
     try:
-        return msgspec.json.decode(raw, type=shape)
+        return cast("T", _decoder(cast("Any", shape))(raw))
     except UNREADABLE as error:
         raise BadInput(f"Cannot read {what} in the request: {error}.") from None
 
@@ -60,11 +67,16 @@ class Body:
     def get(self, name: str, shape: Any = Any) -> Any:
         """The field as `shape`, or None when it is missing or null."""
         raw = self.fields.get(name)
-        return None if raw is None or memoryview(raw) == b"null" else read(raw, shape, f"`{name}`")
+        return None if raw is None or (len(raw) == 4 and bytes(raw) == b"null") else read(raw, shape, f"`{name}`")
+
+    def require(self, name: str, shape: Any) -> Any:
+        if (value := self.get(name, shape)) is None:
+            raise BadInput(f"The request has no `{name}`.")
+        return value
 
     def items(self, name: str) -> list[Raw]:
         """The undecoded items of a list. Empty when the field is missing or is not a list."""
         if name not in self._items:
             raw = self.fields.get(name)
-            self._items[name] = _decode_items(raw) if raw is not None and memoryview(raw)[:1] == b"[" else []
+            self._items[name] = _decode_items(raw) if raw is not None and memoryview(raw)[0] == ord("[") else []
         return self._items[name]

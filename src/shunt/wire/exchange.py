@@ -1,25 +1,24 @@
 """Prepares an agent's request for the model that it was routed to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+
+from msgspec.json import encode
 
 from shunt.errors import BadInput
 from shunt.pool import Dialect, Model
 from shunt.wire.body import Body
-from shunt.wire.chat.relay import ChatRelay
-from shunt.wire.draft import Draft
-from shunt.wire.messages.relay import MessagesRelay
+from shunt.wire.chat.codec import CHAT
+from shunt.wire.draft import Draft, without
+from shunt.wire.messages.codec import MESSAGES
 from shunt.wire.report import Report
-from shunt.wire.responses.relay import ResponsesRelay
+from shunt.wire.responses.codec import RESPONSES
 from shunt.wire.stream import Exchange
 from shunt.wire.target import Target
+from shunt.wire.translation import Codec, Translation
 
 __all__ = ["Exchange", "Report", "Target", "choose_dialect", "prepare", "prepare_count"]
 
-_RELAYS: dict[Dialect, Callable[[Body, Draft], Exchange]] = {
-    "messages": MessagesRelay,
-    "chat": ChatRelay,
-    "responses": ResponsesRelay,
-}
+CODECS: dict[Dialect, Codec] = {"messages": MESSAGES, "chat": CHAT, "responses": RESPONSES}
 
 
 def choose_dialect(agent_dialect: Dialect, model: Model, body: Body) -> Dialect:
@@ -32,12 +31,18 @@ def choose_dialect(agent_dialect: Dialect, model: Model, body: Body) -> Dialect:
 
 
 def prepare(body: Body, dialect: Dialect, headers: Mapping[str, str], target: Target, now: float) -> Exchange:
-    if dialect == target.dialect:
-        return _RELAYS[dialect](body, Draft(body, headers, target))
-    raise BadInput(f"Cannot translate {dialect} to {target.dialect}.")
+    """`dialect` is the agent's. `headers` have lower-case names and hold no credential."""
+    try:
+        if dialect == target.dialect and not target.core_only:
+            return CODECS[dialect].relay(body, Draft(body, headers, target))
+        return Translation(body, CODECS[dialect], CODECS[target.dialect], headers, target, now)
+    except (UnicodeError, RecursionError) as error:
+        raise BadInput(f"The request is not UTF-8, or is nested too deeply: {error}.") from None
 
 
 def prepare_count(body: Body, headers: Mapping[str, str], target: Target) -> tuple[bytes, dict[str, str]]:
     """A /count_tokens request is fitted like the Messages request that it measures."""
-    relay = MessagesRelay(body, Draft(body, headers, target))
-    return relay.body, relay.headers
+    exchange = prepare(body, "messages", headers, target, 0.0)
+    if not target.core_only:
+        return exchange.body, exchange.headers
+    return encode(without(Body(exchange.body).fields, "max_tokens")), exchange.headers

@@ -11,6 +11,7 @@ COMMENT = b": ping\n\n"
 
 _BLANK_LINES = (b"\n\n", b"\n\r\n", b"\r\r")
 _EVENT = re.compile(rb".*?(?:\n\n|\n\r\n|\r\r|\Z)", re.DOTALL)
+_ONE_SIMPLE_EVENT = re.compile(rb"(?:event: [\w.]+\n)?data: (\{.*\})\n\n").fullmatch
 
 
 def take_whole(pending: bytearray, chunk: bytes) -> bytes:
@@ -39,6 +40,18 @@ def data_of(event: bytes) -> bytes:
 
 def is_comment(event: bytes) -> bool:
     return event.lstrip().startswith(b":") and not data_of(event)
+
+
+def payloads(events: bytes) -> list[bytes]:
+    """The data of each event. A comment gives an empty one, and any other event without data gives none."""
+    if simple := _ONE_SIMPLE_EVENT(events):
+        return [simple[1]]
+    found = []
+    for event in split(events):
+        simple = _ONE_SIMPLE_EVENT(event)
+        if (data := simple[1] if simple else data_of(event)) or is_comment(event):
+            found.append(data)
+    return found
 
 
 def named(data: Json) -> bytes:

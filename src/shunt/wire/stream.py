@@ -58,7 +58,7 @@ class Exchange(ABC):
         events = self.feed(rest + b"\n\n") if data == sse.DONE or isinstance(parse(data), dict) else b""
         if isinstance(reply := parse(rest), dict) and reply.get("error"):
             self.report.failure = classify_error(reply)
-        if self.report.failure is None:
+        if self.report.failure is None and not self.report.finished:
             events += self._conclude()
         return events + self.fail(UpstreamDown(BROKE_OFF))
 

@@ -29,6 +29,10 @@ class Target(Struct, frozen=True):
         return self.model.provider.quirks
 
     @property
+    def core_only(self) -> bool:
+        return self.dialect in self.quirks.core_only
+
+    @property
     def cache_key(self) -> str:
         """Names the session to a provider without giving its id away."""
         return digest(self.session_id, size=32)

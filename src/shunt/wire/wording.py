@@ -29,3 +29,12 @@ def follow_schema(schema: str) -> str:
 
 def tool_change(name: object, available: bool) -> str:
     return f"The tool {name} is {'now' if available else 'no longer'} available."
+
+
+def tools_found(count: int) -> str:
+    return f"Found {count} tools, which you can now call."
+
+
+def freeform(description: str, syntax: str, grammar: str) -> str:
+    rules = f" It must follow this {syntax} grammar:\n{grammar}" if grammar else ""
+    return f"{description}\n\nHere this tool is called with JSON: put its raw text in the `input` argument.{rules}"

@@ -41,8 +41,8 @@ class ChatRelay(Relay):
     def _inspect(self, event: bytes) -> bytes:
         data = sse.data_of(event)
         if data == sse.DONE:
-            self._conclude()
-            return event if self.report.finished else self.fail(UpstreamDown(BROKE_OFF))
+            self.report.finished = self._begun
+            return event if self._begun else self.fail(UpstreamDown(BROKE_OFF))
         chunk = decode_reply(decode_chunk, data)
         chunk.note(self.report)
         if self.report.failure:

@@ -1,0 +1,154 @@
+"""Makes a request acceptable to any provider: paired calls and results, safe names, and only its own reasoning."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from shunt.wire import wording
+from shunt.wire.names import fit_call_id, fit_tool_name, hashed_tool_name, mint_call_id
+from shunt.wire.request import Call, Media, Message, Part, Request, Result, Text, Thought, Tool, untranslatable
+from shunt.wire.seals import Seals
+from shunt.wire.target import Target
+
+_DEFAULT_NAMESPACE = "functions"
+
+
+class History:
+    """Rewrites `request` in place, and keeps what is needed to undo the renaming in the reply."""
+
+    def __init__(self, request: Request, target: Target, seals: Seals) -> None:
+        self.tools: dict[str, Tool] = {}
+        """The agent's tools, by the names that the model knows."""
+        self.call_ids: Counter[str] = Counter()
+        self._names: dict[tuple[str | None, str], str] = {}
+        self._target = target
+        self._seals = seals
+        self._keeps_system = _takes_system_messages(target)
+        self._fit_tools(request)
+        self._fit_messages(request)
+
+    def _name(self, name: str, namespace: str | None) -> str:
+        key = (None if namespace == _DEFAULT_NAMESPACE else namespace, name)
+        if key not in self._names:
+            flat = fit_tool_name(f"{namespace}__{name}" if key[0] else name)
+            self._names[key] = hashed_tool_name(flat, key) if flat in self.tools else flat
+        return self._names[key]
+
+    def _fit_tools(self, request: Request) -> None:
+        if request.hosted_tools and not request.tools:
+            what = f"the tool {request.hosted_tools[0]}, which runs on the vendor's servers,"
+            raise untranslatable(what, "Do without it or use a tool that runs locally")
+        for tool in request.tools:
+            self.tools.setdefault(self._name(tool.name, tool.namespace), tool)
+        request.tools = [tool if name == tool.name else replace(tool, name=name) for name, tool in self.tools.items()]
+        if isinstance(choice := request.tool_choice, Tool):
+            request.tool_choice = replace(choice, name=self._name(choice.name, choice.namespace))
+            if request.tool_choice.name not in self.tools:
+                raise untranslatable(f"a tool_choice of {choice.name}", "Choose one of the request's own functions")
+        if not request.tools:
+            request.tool_choice = request.parallel_calls = None
+
+    def _fit_messages(self, request: Request) -> None:
+        messages = [message for message in request.messages if message.parts]
+        opening = next((at for at, message in enumerate(messages) if message.role != "system"), len(messages))
+        request.system += [part for message in messages[:opening] for part in message.parts if isinstance(part, Text)]
+        request.messages = [message for step in _steps(messages[opening:]) for message in self._fit_step(*step)]
+        if not request.messages:
+            request.messages = [Message("user", [Text(wording.OPENING)])]
+
+    def _fit_step(self, said: list[Part], answers: list[Message]) -> list[Message]:
+        """The assistant's message, then one result for each of its calls, then whatever else came in answer."""
+        waiting: dict[str, list[str]] = {}
+        said = self._fit_assistant(said, waiting) if said else said
+        results: list[Part] = []
+        later = []
+        for message in answers:
+            rest: list[Part] = []
+            for part in message.parts:
+                if not isinstance(part, Result):
+                    rest.append(part)
+                elif ids := waiting.get(part.call_id):
+                    results.append(self._fit_result(part, ids.pop(0), rest))
+                else:
+                    rest += part.parts
+            if rest:
+                later.append(self._fit_input(message, rest))
+        results += [Result(call_id, [Text(wording.NO_RESULT)]) for ids in waiting.values() for call_id in ids]
+        step = [Message("assistant", said)] if said else []
+        return [*step, Message("tool", results), *later] if results else step + later
+
+    def _fit_assistant(self, parts: list[Part], waiting: dict[str, list[str]]) -> list[Part]:
+        fitted: list[Part] = []
+        after_call = 0
+        for part in parts:
+            if isinstance(part, Thought):
+                part.native = self._seals.unpack(part.signature)
+            elif isinstance(part, Call):
+                if state := self._seals.recall(part.id):
+                    fitted[after_call:after_call] = [Thought("", native=native) for native in state.get("thoughts", ())]
+                    part.extra_content = state.get("extra_content")
+                self._rename(part, waiting)
+                after_call = len(fitted) + 1
+            fitted.append(part)
+        return fitted if any(isinstance(part, Text | Call) for part in fitted) else []
+
+    def _rename(self, call: Call, waiting: dict[str, list[str]]) -> None:
+        """Some providers reuse ids from turn to turn, and others refuse a repeated one."""
+        given = call.id
+        repeats = self.call_ids.get(given, 0)
+        self.call_ids[given] = repeats + 1
+        call.id = mint_call_id(given, repeats) if repeats else fit_call_id(given, self._target.dialect)
+        call.name = self._name(call.name, call.namespace)
+        waiting.setdefault(given, []).append(call.id)
+
+    def _fit_result(self, result: Result, call_id: str, attachments: list[Part]) -> Result:
+        result.call_id = call_id
+        dialect = self._target.dialect
+        for at, part in enumerate(result.parts):
+            if isinstance(part, Media):
+                result.parts[at] = part = self._readable(part)
+                if isinstance(part, Media) and (dialect == "chat" or self._target.core_only):
+                    attachments.append(part)
+                    result.parts[at] = Text(wording.MEDIA_FOLLOWS)
+        return result
+
+    def _fit_input(self, message: Message, parts: list[Part]) -> Message:
+        parts = [self._readable(part) if isinstance(part, Media) else part for part in parts]
+        if message.role != "system":
+            return Message("user", parts)
+        if self._keeps_system and all(isinstance(part, Text) for part in parts):
+            return Message("system", parts)
+        return Message("user", [Text(wording.reminder(p.text), p.cache) if isinstance(p, Text) else p for p in parts])
+
+    def _readable(self, media: Media) -> Text | Media:
+        target = self._target
+        if media.kind == "image":
+            return media if target.model.vision else Text(wording.IMAGE_OMITTED, media.cache)
+        inline_file = target.quirks.chat_files and media.url.startswith("data:")
+        readable = target.model.vision and (inline_file if target.dialect == "chat" else not target.core_only)
+        return media if readable else Text(wording.DOCUMENT_OMITTED, media.cache)
+
+
+def _takes_system_messages(target: Target) -> bool:
+    """Messages allows them only in some positions, and many local chat templates only at the start."""
+    if target.dialect == "messages":
+        return False
+    if target.model.system_messages is None:
+        return target.dialect == "responses" and not target.core_only
+    return target.model.system_messages
+
+
+def _steps(messages: list[Message]) -> Iterator[tuple[list[Part], list[Message]]]:
+    """What the assistant said in one go, and the messages from there until it speaks again."""
+    said: list[Part] = []
+    answers: list[Message] = []
+    for message in messages:
+        if message.role != "assistant":
+            answers.append(message)
+            continue
+        if answers:
+            yield said, answers
+            said, answers = [], []
+        said += message.parts
+    yield said, answers

@@ -1,0 +1,94 @@
+"""A request that crosses dialects, and its reply on the way back."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from msgspec.json import encode
+
+from shunt.errors import UpstreamDown
+from shunt.wire import sse
+from shunt.wire.body import Body, Json
+from shunt.wire.draft import Draft
+from shunt.wire.failures import Failure
+from shunt.wire.history import History
+from shunt.wire.reply import Head, Reader, Reply, Writer
+from shunt.wire.request import Request
+from shunt.wire.seals import Seals
+from shunt.wire.stream import BROKE_OFF, Exchange
+from shunt.wire.target import Target, digest
+
+_OPENING_BYTES = 1 << 14
+
+
+class Codec(NamedTuple):
+    """All that Shunt knows of one dialect."""
+
+    relay: Callable[[Body, Draft], Exchange]
+    read_request: Callable[[Body], Request]
+    write_request: Callable[[Request, Target], Json]
+    fit_settings: Callable[[Draft], None]
+    reader: Callable[[Reply], Reader]
+    writer: Callable[[Head], Writer]
+    headers: Mapping[str, str] = {}
+
+
+class Translation(Exchange):
+    def __init__(
+        self, body: Body, agent: Codec, upstream: Codec, headers: Mapping[str, str], target: Target, now: float
+    ) -> None:
+        request, seals = agent.read_request(body), Seals(target)
+        history = History(request, target, seals)
+        draft = Draft(upstream.write_request(request, target), _headers(headers, upstream, request), target)
+        upstream.fit_settings(draft)
+        super().__init__(draft, request.streamed)
+        key = digest(target.session_id, now, len(body.data), zlib.crc32(body.data[:_OPENING_BYTES]), size=24)
+        request.messages = []
+        self._writer = agent.writer(Head(request, self.report, target.model.model_id, int(now), key))
+        self._reply = Reply(self._writer, history, seals)
+        self._reader = upstream.reader(self._reply)
+
+    def ping(self) -> bytes:
+        return self._writer.ping()
+
+    def _carry(self, events: bytes) -> bytes:
+        report, read = self.report, self._reader.read
+        try:
+            for data in sse.payloads(events):
+                if report.finished or report.failure:
+                    break
+                if data:
+                    read(data)
+                else:
+                    self._reply.ping()
+        except UpstreamDown as error:
+            report.failure = Failure.of(error)
+        written = self._take()
+        return written + self.fail(UpstreamDown(BROKE_OFF)) if report.failure else written
+
+    def _conclude(self) -> bytes:
+        self._reader.conclude()
+        return self._take()
+
+    def _take(self) -> bytes:
+        events = self._reply.events
+        written = b"".join(events)
+        events.clear()
+        return written
+
+    def _carry_whole(self, reply: bytes) -> bytes:
+        self._reader.read_whole(reply)
+        if self.report.failure:
+            return b""
+        self._reply.finish()
+        return encode(self._writer.whole(self._reply.blocks))
+
+    def _error_event(self, failure: Failure) -> bytes:
+        return self._writer.fail(failure)
+
+
+def _headers(given: Mapping[str, str], upstream: Codec, request: Request) -> dict[str, str]:
+    """The agent's headers describe a dialect that the provider is not being spoken to in."""
+    accept = "text/event-stream" if request.streamed else "application/json"
+    kept = {name: given[name] for name in ("user-agent", "traceparent") if name in given}
+    return {**kept, **upstream.headers, "content-type": "application/json", "accept": accept}
