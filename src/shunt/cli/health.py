@@ -46,7 +46,8 @@ def _verification(found: Verification) -> Iterator[str]:
     sources = tally({"by tests": found.by_tests, "by a person": found.by_person, "imported": found.imported})
     yield f"{count(found.verified_outcomes, 'verified outcome')}: {sources}"
     yield f"Of your own, {found.passed:,} passed and {found.failed:,} failed"
-    yield f"{found.verified_sessions:,} of {count(found.sessions, 'session')} verified; {found.unarmed_sessions:,} not armed"
+    sessions = count(found.sessions, "session")
+    yield f"{found.verified_sessions:,} of {sessions} verified; {found.unarmed_sessions:,} not armed"
     if found.none_reasons:
         yield f"Reasons for none: {tally(found.none_reasons)}"
 

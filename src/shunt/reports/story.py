@@ -78,14 +78,14 @@ def spend_words(spend: Spend) -> str:
     return text
 
 
-def attempt_notes(attempt: AttemptView) -> list[str]:
+def attempt_notes(attempt: AttemptView, *, feedback: bool = True) -> list[str]:
     parts = {
         "Calls that did not complete": words.tally(attempt.troubles),
         "Signals": words.tally(attempt.signals),
         "Changed": words.some(attempt.files, 6),
-        "Rating": attempt.rating,
-        "Facts": ", ".join(attempt.facts),
     }
+    if feedback:
+        parts |= {"Rating": attempt.rating or "", "Facts": ", ".join(attempt.facts)}
     return [f"{title}: {text}" for title, text in parts.items() if text]
 
 

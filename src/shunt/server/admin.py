@@ -1,0 +1,48 @@
+"""The admin API's routes. What they answer is in `admin_answers`, which is imported on first use."""
+
+from aiohttp import web
+
+from shunt.config.load import Config
+from shunt.errors import Forbidden, TooLarge
+from shunt.ledger.store import Ledger
+from shunt.server.offload import from_ledger, private_reply
+
+MAX_FEEDBACK_BYTES = 4096
+_SESSION = "/admin/sessions/{session:[^/]+}"
+
+
+def admin_routes(config: Config, *, accept_feedback: bool) -> list[web.RouteDef]:
+    async def answer(request: web.Request, name: str, body: bytes = b"") -> web.Response:
+        def work(ledger: Ledger) -> bytes:
+            from shunt.server import admin_answers
+
+            asked = admin_answers.Asked(ledger, config, request.match_info.get("session", ""), request.query, body)
+            return admin_answers.answer(name, asked)
+
+        return private_reply(await from_ledger(config.ledger_path, work), "application/json")
+
+    def get(path: str, name: str) -> web.RouteDef:
+        async def handler(request: web.Request) -> web.Response:
+            return await answer(request, name)
+
+        return web.get(path, handler)
+
+    async def feedback(request: web.Request) -> web.Response:
+        if not accept_feedback:
+            raise Forbidden(
+                "This Shunt takes no feedback over HTTP, since an agent can reach it. "
+                "Use `shunt flag`, `shunt rate` or `shunt dashboard` from your own terminal."
+            )
+        body = await request.read()
+        if len(body) > MAX_FEEDBACK_BYTES:
+            raise TooLarge(f'Feedback is limited to {MAX_FEEDBACK_BYTES} bytes. Send, for example, {{"flag": "good"}}.')
+        return await answer(request, "feedback", body)
+
+    return [
+        get("/admin/position", "position"),
+        get("/admin/loop-health", "loop-health"),
+        get("/admin/sessions", "sessions"),
+        get(_SESSION, "session"),
+        get(f"{_SESSION}/label", "label"),
+        web.post(f"{_SESSION}/feedback", feedback),
+    ]

@@ -1,0 +1,142 @@
+"""What each page shows: the name of a template and its values."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from shunt.config.load import Config
+from shunt.ledger import queries
+from shunt.ledger.queries import SessionFilter
+from shunt.ledger.store import Ledger
+from shunt.loop.feedback import flag_target
+from shunt.reports import learned
+from shunt.reports.allocation import allocation_report, own_ledger
+from shunt.reports.explain import explain
+from shunt.reports.health import loop_health
+from shunt.reports.models import model_health
+from shunt.reports.overview import overview
+from shunt.reports.pools import pools_in_use
+from shunt.reports.sessions import list_sessions, resolve_session
+from shunt.reports.spend import first_day
+from shunt.server.dashboard.backlog import is_counting
+from shunt.server.dashboard.chart import spend_chart
+from shunt.server.offload import read_query
+
+SESSIONS_A_PAGE = 25
+REPOSITORIES_A_PAGE = 6
+RECENT_SESSIONS = 5
+
+Shown: TypeAlias = tuple[str, dict[str, Any]]
+PageNumber: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+class Visit(Struct):
+    ledger: Ledger
+    config: Config
+    session: str
+    query: Mapping[str, str]
+
+
+class OverviewQuery(Struct):
+    days: Literal[7, 30, 90] = 30
+
+
+class SessionsQuery(SessionFilter, frozen=True):
+    page: PageNumber = 1
+
+
+class ModelsQuery(Struct):
+    repository: str | None = None
+    page: PageNumber = 1
+
+
+def _overview(visit: Visit) -> Shown:
+    ledger, days = visit.ledger, read_query(visit.query, OverviewQuery).days
+    since = first_day(days, time.time())
+    with ledger.snapshot():
+        figures = overview(ledger, visit.config, since)
+        recent = list_sessions(ledger, limit=RECENT_SESSIONS)
+        called = queries.spend_by_name(ledger, "model")
+    if not recent:
+        return "welcome", {}
+    # Cheapest first, and the same in every period, so that a model keeps its colour.
+    pooled = [model.name for pool in pools_in_use(visit.config, called) for model in pool.models]
+    models = list(dict.fromkeys([*pooled, *called]))
+    chart = spend_chart(figures.by_day, models, since, days)
+    return "overview", {"days": days, "figures": figures, "recent": recent, "models": models, "chart": chart}
+
+
+def _sessions(visit: Visit) -> Shown:
+    wanted = read_query(visit.query, SessionsQuery)
+    rows = list_sessions(visit.ledger, wanted, SESSIONS_A_PAGE + 1, (wanted.page - 1) * SESSIONS_A_PAGE)
+    choices = queries.counters(visit.ledger, ("agent", "repository", "model"))
+    if not rows and not choices["agent"]:
+        return "welcome", {}
+    more = len(rows) > SESSIONS_A_PAGE
+    return "sessions", {"rows": rows[:SESSIONS_A_PAGE], "wanted": wanted, "choices": choices, "more": more}
+
+
+def _session(visit: Visit) -> Shown:
+    ledger = visit.ledger
+    with ledger.snapshot():
+        story = explain(ledger, resolve_session(ledger, visit.session, None, time.time()))
+        turn = flag_target(ledger.session_events(story.session_id))[1] if story.decisions else None
+    flags = [verdict.reason for verdict in story.verdicts if verdict.source == "person" and verdict.turn == turn]
+    return "session", {"story": story, "flag_turn": turn, "flag": flags[-1] if flags else None}
+
+
+def _models(visit: Visit) -> Shown:
+    wanted = read_query(visit.query, ModelsQuery)
+    if _router_is_counting(visit):
+        return "counting", {}
+    router, _ = learned.load_router(visit.ledger, visit.config.settings)
+    counters = queries.counters(visit.ledger, ("repository", "model"))
+    sessions = counters["repository"]
+    busiest = sorted(sessions or [""], key=lambda name: -sessions.get(name, 0))
+    matching = [name for name in busiest if wanted.repository in (None, name)]
+    start = (wanted.page - 1) * REPOSITORIES_A_PAGE
+    pools = pools_in_use(visit.config, counters["model"])
+    learned_by_repository = {
+        name: [(router.estimates(name or None, pool), router.ladder_view(name or None, pool)) for pool in pools]
+        for name in matching[start : start + REPOSITORIES_A_PAGE]
+    }
+    return "models", {
+        "wanted": wanted,
+        "sessions": sessions,
+        "learned": learned_by_repository,
+        "more": start + REPOSITORIES_A_PAGE < len(matching),
+        "health": model_health(visit.ledger),
+        "strategy": visit.config.settings.strategy,
+    }
+
+
+def _loop(visit: Visit) -> Shown:
+    if _router_is_counting(visit):
+        return "counting", {}
+    return "loop", {"health": loop_health(visit.ledger, visit.config)}
+
+
+def _allocation(visit: Visit) -> Shown:
+    if is_counting(visit.ledger, own_ledger.CHECKPOINT, allocation_report):
+        return "counting", {}
+    return "allocation", {"report": allocation_report(visit.ledger)}
+
+
+def _router_is_counting(visit: Visit) -> bool:
+    def catch_up(ledger: Ledger) -> None:
+        router, position = learned.load_router(ledger, visit.config.settings)
+        ledger.save_checkpoint(learned.CHECKPOINT, position, router.dump())
+
+    return is_counting(visit.ledger, learned.CHECKPOINT, catch_up)
+
+
+PAGES: dict[str, Callable[[Visit], Shown]] = {
+    "overview": _overview,
+    "sessions": _sessions,
+    "session": _session,
+    "models": _models,
+    "loop": _loop,
+    "allocation": _allocation,
+}
