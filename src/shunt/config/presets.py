@@ -84,7 +84,11 @@ _PRESETS = (
         "groq",
         _urls("https://api.groq.com/openai/v1", "chat"),
         api_key_env_var="GROQ_API_KEY",
-        quirks=replace(_COMPATIBLE, refused_fields=("prompt_cache_key",), chat_reasoning="refused"),
+        quirks=replace(
+            _COMPATIBLE,
+            refused_fields=("logprobs", "logit_bias", "top_logprobs", "prompt_cache_key"),
+            chat_reasoning="refused",
+        ),
     ),
     Provider("ollama", _urls("http://127.0.0.1:11434/v1", "chat", "messages", "responses"), quirks=_LOCAL_SERVER),
     # llama-server's own default port is Shunt's, 8080.
