@@ -1,5 +1,6 @@
 """JUnit XML, in the many forms that runners write it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,9 @@ def _case(test: Any, folder: Path | None) -> Case:
     elif test.is_skipped or attributes.get("status") in ("notrun", "disabled", "skipped"):
         status = "skipped"
     file = attributes.get("file")
-    return Case(status, output, relative(file, folder) if file and folder else file)
+    time = attributes.get("time", "")
+    seconds = float(time) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", time) else 0.0
+    return Case(status, output, relative(file, folder) if file and folder else file, seconds)
 
 
 def _describe(message: str, text: str) -> str:

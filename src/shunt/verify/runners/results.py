@@ -5,14 +5,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from shunt.verify.runners.base import Case, Report, Run
+
+T = TypeVar("T")
 
 SEPARATOR = "::"
 """Between a test's file, package or class and its name."""
 
 _DUPLICATE = re.compile(r" \[duplicate \d+\]$")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
 _RANK = {"passed": 0, "failed": 1, "skipped": 2}
 _MESSAGE_CHARS = 4000
 _SELECTION_CHARS = 3000  # Twice this, for escapes, fits a command line of cmd.exe.
@@ -68,6 +74,19 @@ def relative(path: str, folder: Path) -> str:
         return Path(os.path.relpath(os.path.realpath(folder / path), os.path.realpath(folder))).as_posix()
     except ValueError:
         return path
+
+
+def decoded(text: str, shape: type[T]) -> T | None:
+    """JSON of this shape, or None. Half a surrogate pair, as where a diff cut an emoji, is replaced."""
+    whole = _ESCAPE.sub(lambda escape: escape[1] or "\ufffd", text) if "\\ud" in text else text
+    try:
+        return msgspec.json.decode(whole, type=shape)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+
+
+def ending(output: str) -> str:
+    return plain(output)[-_MESSAGE_CHARS:].strip()
 
 
 def plain(output: str) -> str:

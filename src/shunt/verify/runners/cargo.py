@@ -1,0 +1,74 @@
+"""`cargo test`, read from libtest's text because its JSON is for nightly only. Ids are `binary::path::to::test`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from shunt.verify.runners.base import Case, Invocation, Report, Run, Runner, Status
+from shunt.verify.runners.results import SEPARATOR, ending, plain, report_of, selected, text_of, with_load_error
+
+_BINARY = re.compile(r"^ +(?:Running .*[/\\](\w+)-[0-9a-f]{16}(?:\.exe)?\)?|(Doc-tests [\w-]+))$", re.MULTILINE)
+_TEST = re.compile(r"^test (.+?)(?: - should panic| - compile fail| - compile)? \.\.\. (.*)$", re.MULTILINE)
+_FAILURE_OUTPUT = re.compile(r"^---- (.+) stdout ----$", re.MULTILINE)
+_DOC_LINE = re.compile(r" ?(?:- )?\(line \d+\)$")
+_WORKSPACE = re.compile(r"^\[workspace[].]", re.MULTILINE)
+_ENV = {"CARGO_TERM_QUIET": "false", "CARGO_TERM_VERBOSE": "false", "RUST_TEST_NOCAPTURE": "0"}
+
+
+class CargoTest(Runner):
+    name = "cargo test"
+    sources = ("*.rs", "Cargo.toml", "Cargo.lock")
+    tests = ("tests/*", "*/tests/*", "*/tests.rs", "*_test.rs", "*_tests.rs")
+    inline_tests = r"^#\[cfg\(test\)\]\s*mod \w+ \{"
+
+    def stands_alone(self, folder: Path) -> bool:
+        return not any(_WORKSPACE.search(text_of(parent / "Cargo.toml")) for parent in folder.parents)
+
+    def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
+        return "Cargo.toml" in files
+
+    def invocation(self, run: Run) -> Invocation:
+        argv = ["cargo", "test", "--no-fail-fast", "--color=never"]
+        manifest = text_of(run.folder / "Cargo.toml")
+        if _WORKSPACE.search(manifest) and "default-members" not in manifest:
+            argv.append("--workspace")
+        names = [test.partition(SEPARATOR)[2] for test in selected(run)]
+        if names and all(re.fullmatch(r"[\w:#]+", name) for name in names):
+            argv += ["--", "--exact", *names]
+        if run.folder == run.live_folder:
+            return Invocation(tuple(argv), _ENV)
+        # Cargo goes by modification times, so a target folder shared with the user's tree would mix up the two.
+        target = str(run.folder / "target")
+        return Invocation(tuple(argv), _ENV | {"CARGO_TARGET_DIR": target, "CARGO_BUILD_BUILD_DIR": target})
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        preamble, *parts = _BINARY.split(plain(output))
+        cases = []
+        load_errors = {}
+        for binary, docs, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            prefix = (binary or docs) + SEPARATOR
+            cases += [(prefix + _DOC_LINE.sub("", name), case) for name, case in _cases(text)]
+            if not re.search(r"^test result: ", text, re.MULTILINE) and re.search(r"^error\b", text, re.MULTILINE):
+                load_errors[prefix] = ending(text)
+        report = report_of(cases, load_errors)
+        unbuilt = re.search(r"^error: (?:could not compile|failed to parse manifest)", preamble, re.MULTILINE)
+        return with_load_error(report, preamble, r"^error\b") if unbuilt else report
+
+
+def _cases(text: str) -> list[tuple[str, Case]]:
+    """The closing list of failures decides, since a child process can print into the middle of a result's line."""
+    results, _, details = text.partition("\nfailures:\n")
+    details, _, failures = details.rpartition("\nfailures:\n")
+    failed = {line.strip() for line in failures.split("\n")}
+    _, *sections = _FAILURE_OUTPUT.split(details)
+    outputs = dict(zip(sections[::2], sections[1::2], strict=True))
+    finished = "\ntest result: " in text
+    cases = []
+    for name, result in _TEST.findall(results):
+        status: Status = "passed"
+        if result.startswith("ignored"):
+            status = "skipped"
+        elif name in failed or result == "FAILED" or (result != "ok" and not finished):
+            status = "failed"
+        cases.append((name, Case(status, outputs.get(name, "").strip())))
+    return cases

@@ -1,0 +1,121 @@
+"""What the JavaScript runners share: package.json, workspaces and package managers."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from shunt.verify.runners.base import Invocation, Report, Run, Runner
+from shunt.verify.runners.package_script import Step, is_build, program, quoted, steps_of, unpiped
+from shunt.verify.runners.results import decoded, text_of, with_load_error
+
+_NO_DOWNLOADS = {
+    "npm_config_yes": "false",
+    "npm_config_update_notifier": "false",
+    "COREPACK_ENABLE_NETWORK": "0",
+    "COREPACK_ENABLE_AUTO_PIN": "0",
+}
+_PNPM_NO_DOWNLOADS = {
+    f"{prefix}_config_{setting}": "false"
+    for prefix in ("npm", "pnpm")  # Before and from pnpm 11.
+    for setting in ("verify_deps_before_run", "manage_package_manager_versions")
+}
+_SCRIPTS = ("test", "test:unit")
+_EXTENSIONS = ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts")
+
+
+class _Package(msgspec.Struct):
+    scripts: dict[str, object] = {}
+
+
+class JavaScriptRunner(Runner):
+    sources = (*(f"*.{extension}" for extension in _EXTENSIONS), "*.vue", "*.svelte")
+    tests = (
+        *(f"*{mark}.{extension}" for mark in (".test", ".spec", "-test", "_test") for extension in _EXTENSIONS),
+        *(f"{parent}{name}/*" for name in ("test", "tests", "__tests__", "__mocks__") for parent in ("", "*/")),
+        *(f"test.{extension}" for extension in _EXTENSIONS),
+        "*.snap",
+    )
+    dependencies = ("node_modules", ".yarn")
+    # In a workspace each package has its own script and options, whatever the root runs.
+    covers_subfolders = False
+    selects_after_other_steps = True
+
+    def is_run_by(self, step: Step) -> bool:
+        return self.name in map(program, step)
+
+    def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
+        if "package.json" not in files:
+            return False
+        package = _package(folder)
+        if self._script(package):
+            return True
+        script = str(package.scripts.get("test", "no test specified"))
+        configured = any(file.startswith((f"{self.name}.config.", f".{self.name}rc")) for file in files)
+        return "no test specified" in script and configured
+
+    def invocation(self, run: Run) -> Invocation:
+        steps = self._script(_package(run.folder)) or [self.name.split()]
+        if len(steps) > 1 and not self.selects_after_other_steps:
+            run = msgspec.structs.replace(run, only=())
+        commands = []
+        for number, step in enumerate(steps, 1):
+            if not self.is_run_by(step):
+                commands.append(" ".join(step))
+                continue
+            start = next(end for end in range(len(step) + 1) if self.is_run_by(step[:end]))
+            command = " ".join(self.command(step[:start] + unpiped(step[start:]), run, number))
+            # `cd .` succeeds in every shell, so failing tests do not stop the next step.
+            commands.append(command if number == len(steps) else f"({command} || cd .)")
+        manager = _package_manager(run)
+        env = _NO_DOWNLOADS | (_PNPM_NO_DOWNLOADS if manager[0] == "pnpm" else {}) | self.env(run)
+        return Invocation((*manager, " && ".join(commands)), env)
+
+    def command(self, step: Step, run: Run, number: int) -> Step:
+        """The script's own command, made to report to Shunt. A script can start its runner more than once."""
+        raise NotImplementedError
+
+    def env(self, run: Run) -> dict[str, str]:
+        return {}
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        report = self.results(run, output)
+        if report.cases or report.load_errors or not exit_code:
+            return report
+        return with_load_error(report, output, r"^(?!npm ).*\b(?:\w*Error\b|error TS\d)")
+
+    def results(self, run: Run, output: str) -> Report:
+        raise NotImplementedError
+
+    def _script(self, package: _Package) -> list[Step]:
+        """The steps of the test script that build or start this runner, up to the last that starts it."""
+        scripts = {name: text for name, text in package.scripts.items() if isinstance(text, str)}
+        for name in _SCRIPTS:
+            steps = [step for step in steps_of(scripts, name) if self.is_run_by(step) or is_build(step)]
+            while steps and not self.is_run_by(steps[-1]):
+                steps.pop()
+            if steps:
+                return steps
+        return []
+
+
+def words(*arguments: str) -> Step:
+    return [quoted(argument, windows=os.name == "nt") for argument in arguments]
+
+
+def _package(folder: Path) -> _Package:
+    return decoded(text_of(folder / "package.json"), _Package) or _Package()
+
+
+def _package_manager(run: Run) -> tuple[str, ...]:
+    """What runs a shell command as a script would run, by the nearest lockfile. npm can run any node_modules."""
+    for folder in (run.live_folder, *run.live_folder.parents):
+        if (folder / "pnpm-lock.yaml").exists() and shutil.which("pnpm", path=run.environ.get("PATH")):
+            return ("pnpm", "--shell-mode", "exec")
+        if "__metadata:" in text_of(folder / "yarn.lock"):  # Yarn 1's `exec` has no shell.
+            return ("yarn", "exec")
+        if any((folder / name).exists() for name in ("package-lock.json", "yarn.lock", ".git")):
+            break
+    return ("npm", "exec", "--call")

@@ -1,0 +1,64 @@
+"""RSpec and minitest."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from shunt.verify.runners.base import Invocation, Report, Run, Runner
+from shunt.verify.runners.reporter import REPORTERS, read_reporter, reporter_env
+from shunt.verify.runners.results import selected_files, text_of, with_load_error
+
+_MINITEST_FILE = re.compile(r"(?:test|spec)/(?:.*/)?(?:test_[^/]*|[^/]*_(?:test|spec|helper))\.rb")
+_USES_MINITEST = re.compile(r"minitest/|Minitest::|rails/test_help")
+
+
+class _RubyRunner(Runner):
+    sources = ("*.rb", "*.erb", "*.rake", "*.gemspec", "Gemfile", "Gemfile.lock")
+    tests = ("spec/*", "test/*")
+    dependencies = ("vendor", ".bundle")
+    covers_subfolders = False
+
+
+class RSpec(_RubyRunner):
+    name = "rspec"
+    settings = (".rspec",)
+
+    def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
+        specs = any(file.startswith("spec/") and file.endswith("_spec.rb") for file in files)
+        return specs and (".rspec" in files or not _uses_minitest(folder, files, "spec/"))
+
+    def invocation(self, run: Run) -> Invocation:
+        rspec = ("ruby", "bin/rspec") if (run.folder / "bin/rspec").is_file() else (*_bundler(run), "rspec")
+        options = ("--require", str(REPORTERS / "rspec.rb"), "--format", "ShuntFormatter", "--no-fail-fast")
+        return Invocation((*rspec, *options, *selected_files(run)), reporter_env(run))
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        report = read_reporter(run, output)
+        return (
+            report if report.cases else with_load_error(report, output, r"^(?:An error occurred while|While) loading")
+        )
+
+
+class Minitest(_RubyRunner):
+    name = "minitest"
+
+    def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
+        return _uses_minitest(folder, files, "test/") or (
+            ".rspec" not in files and _uses_minitest(folder, files, "spec/")
+        )
+
+    def invocation(self, run: Run) -> Invocation:
+        argv = (*_bundler(run), "ruby", "-Ilib", "-Itest", "-Ispec", str(REPORTERS / "minitest.rb"))
+        return Invocation((*argv, *selected_files(run)), reporter_env(run))
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        return read_reporter(run, output)
+
+
+def _bundler(run: Run) -> tuple[str, ...]:
+    return ("bundle", "exec") if (run.folder / "Gemfile").is_file() else ()
+
+
+def _uses_minitest(folder: Path, files: Sequence[str], under: str) -> bool:
+    candidates = (file for file in files if file.startswith(under) and _MINITEST_FILE.fullmatch(file))
+    return any(_USES_MINITEST.search(text_of(folder / file)) for file in candidates)
