@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 
 from shunt.pool import Model, Provider, Quirks
 from shunt.wire.body import Body
@@ -18,7 +19,9 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
 MARKER = {"type": "ephemeral"}
 
 
-def target(dialect, model_id="routed", *, quirks=None, session="session", effort=None, moved=False, **capabilities):
+def target(dialect, model_id="routed", *, quirks=None, session=None, effort=None, moved=False, **capabilities):
+    # What Shunt remembers between requests is kept by session, so each test has its own.
+    session = session or os.environ.get("PYTEST_CURRENT_TEST", "collection")
     provider = Provider("provider", {dialect: "http://127.0.0.1:1/v1"}, quirks=Quirks(**quirks or {}))
     return Target(Model(model_id, provider, model_id, **capabilities), dialect, session, effort, moved)
 

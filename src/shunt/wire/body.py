@@ -26,10 +26,17 @@ def mend_surrogates(data: bytes) -> bytes:
     return _ESCAPES.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], data)
 
 
+def decode_mended(decode: Callable[[bytes], T], data: bytes) -> T:
+    try:
+        return decode(data)
+    except UNREADABLE:
+        return decode(mend_surrogates(data))
+
+
 def parse(data: bytes | str) -> Any:
     """Any JSON value, or None when `data` is not JSON."""
     try:
-        return msgspec.json.decode(mend_surrogates(data.encode() if isinstance(data, str) else data))
+        return decode_mended(msgspec.json.decode, data.encode() if isinstance(data, str) else data)
     except UNREADABLE:
         return None
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from shunt.errors import ShuntError, UpstreamDown
 from shunt.wire import sse
-from shunt.wire.body import UNREADABLE, mend_surrogates, parse
+from shunt.wire.body import UNREADABLE, decode_mended, parse
 from shunt.wire.draft import Draft
 from shunt.wire.failures import Failure, classify_error
 from shunt.wire.report import Report
@@ -19,10 +19,7 @@ BROKE_OFF = "The provider's reply broke off before it was complete. Send the req
 
 def decode_reply(decode: Callable[[bytes], T], data: bytes) -> T:
     try:
-        try:
-            return decode(data)
-        except UNREADABLE:
-            return decode(mend_surrogates(data))
+        return decode_mended(decode, data)
     except UNREADABLE as error:
         raise UpstreamDown(f"Cannot read the provider's reply ({error}). Check its base_url and dialects.") from None
 
@@ -111,7 +108,8 @@ class Relay(Exchange):
             if self._failed:
                 break
             try:
-                carried.append(self._inspect(event) if self._may_matter(event) else event)
+                matters = not self.report.finished and self._may_matter(event)
+                carried.append(self._inspect(event) if matters else event)
             except UpstreamDown:
                 carried.append(event)  # The agent may know an event that Shunt does not.
         return b"".join(carried)

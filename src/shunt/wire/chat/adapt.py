@@ -12,7 +12,7 @@ from shunt.wire.names import fit_call_id
 from shunt.wire.seals import Seals
 from shunt.wire.target import Target
 
-REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 NO_REASONING = " "
 """Stands in where reasoning is required and there is none. Some providers refuse an empty string."""
 
@@ -34,7 +34,9 @@ def fit_history(draft: Draft) -> None:
         draft.edit_items("messages", b'"developer"', _system_as_user)
         draft.fields["messages"] = opening + draft.items("messages")
     if quirks.chat_reasoning == "refused":
-        draft.edit_items("messages", b'"reasoning', lambda message: without(message, *REASONING_FIELDS))
+        draft.edit_items("messages", b'"reasoning', lambda message: without(message, *_REASONING_FIELDS))
+    elif target.moved:
+        draft.edit_items("messages", b"reasoning_details", lambda message: without(message, "reasoning_details"))
     if target.moved or quirks.chat_reasoning == "required" or quirks.chat_fallback_signature:
         draft.edit_items("messages", b'"tool_call', partial(_fit_calls, target, Seals(target)))
     draft.hide_images("messages", "image_url", "text")

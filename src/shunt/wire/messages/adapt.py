@@ -28,9 +28,9 @@ def fit_history(draft: Draft) -> None:
     target = draft.target
     if target.quirks.drop_attribution:
         draft.edit_items("system", ATTRIBUTION.encode(), _without_attribution)
-    clue = b"" if target.moved else b'"' + MARK.encode()
+    clue = b"" if target.moved else MARK.encode()
     draft.edit_items("messages", clue, partial(_own_reasoning, Seals(target), target.moved))
-    draft.edit_items("messages", b'"output_config"', partial(_fit_message_effort, draft))
+    draft.edit_items("messages", b"output_config", partial(_fit_message_effort, draft))
     if target.model.system_messages is False:
         draft.edit_items("messages", b'"system"', partial(_system_as_user, draft))
     draft.hide_images("messages", "image", "text")

@@ -33,7 +33,8 @@ class ResponsesRelay(Relay):
         return sse.COMMENT if self._from_sdk and self.report.message_id is None else KEEPALIVE
 
     def _may_matter(self, events: bytes) -> bool:
-        if events[:1] == b":" or _has_whole_object(events) or events.find(b"\n:") >= 0:
+        has_comment = events[:1] == b":" or events.find(b"\n:") >= 0 or events.find(b"\r:") >= 0
+        if has_comment or _has_whole_object(events):
             return True
         if len(events) > len(KEEPALIVE):
             self._latest = events
