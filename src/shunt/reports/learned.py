@@ -12,8 +12,9 @@ CHECKPOINT = "router"
 def load_router(ledger: Ledger, settings: RoutingSettings) -> tuple[Router, int]:
     """Returns it with the position of the last event that it has seen. Writes nothing."""
     router, position = _from_checkpoint(ledger, settings)
-    for position, event in ledger.read(after=position):  # noqa: B007, B020
+    for reached, event in ledger.read(after=position):
         router.observe(event)
+        position = reached
     return router, position
 
 

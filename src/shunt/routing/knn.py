@@ -12,7 +12,7 @@ class KnnCascade(SessionCascade):
     def is_cold(self) -> bool:
         return self.verdicts < self.settings.knn.cold_start_verdicts
 
-    def open(self, rng: Random) -> Choice:
+    def open(self, rng: Random | None) -> Choice:
         if self.is_cold or not self.ask.neighbours:
             return super().open(rng)
         knn = self.settings.knn

@@ -37,10 +37,11 @@ class Memory(Struct):
                 lesson.note_verdict(event, self.experience)
                 if _is_live(event):
                     self.escalations[lesson.repository].note_verdict(event, lesson.clock, lesson.opening, self.settings)
+                else:
+                    # An imported outcome is final, and must not push the user's own decisions out.
+                    self._forget(event.decision_id)
             case SessionClosed() if decision_id := self.latest.get(event.session_id):
                 self.lessons[decision_id].teach_cost(self.experience)
-                if not _is_live(event):
-                    self._forget(decision_id)
 
     def _decision(self, event: Decision) -> None:
         repository = event.context.repository or NO_REPOSITORY

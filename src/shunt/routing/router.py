@@ -47,8 +47,8 @@ class Router:
     def dump(self) -> bytes:
         return _STATE_FORMAT + msgspec.msgpack.encode(self._memory)
 
-    def open(self, ask: Ask, rng: Random) -> Choice:
-        """The route for a new AUTO session."""
+    def open(self, ask: Ask, rng: Random | None) -> Choice:
+        """The route for a new AUTO session. With no `rng`, the likeliest one."""
         view = self.ladder_view(ask.context.repository, ask.pool)
         return self._lifted(ask, view) if view.next_rung else self._strategy(ask).open(rng)
 

@@ -33,17 +33,17 @@ class SessionCascade(Strategy):
     def is_cold(self) -> bool:
         return self.verdicts < COLD_START_VERDICTS
 
-    def open(self, rng: Random) -> Choice:
+    def open(self, rng: Random | None) -> Choice:
         if self.is_cold:
             return self.certain(self.ask.pool.cheapest.name, "cold_start")
         return self.open_among(self.names, rng)
 
-    def open_among(self, names: Sequence[str], rng: Random) -> Choice:
+    def open_among(self, names: Sequence[str], rng: Random | None) -> Choice:
         best = self._best(names)
         if not self.settings.exploration.enabled:
             return self.certain(best, "planned")
         odds = self._odds(names)
-        (drawn,) = rng.choices(list(odds), list(odds.values()))
+        drawn = rng.choices(list(odds), list(odds.values()))[0] if rng else max(odds, key=odds.__getitem__)
         return self.choice(Route(drawn), "planned" if drawn == best else "explored", odds)
 
     def at_or_above(self, floor: Route) -> Route:

@@ -9,6 +9,9 @@ StrategyName: TypeAlias = Literal[
 ]
 Count: TypeAlias = Annotated[int, Meta(ge=1)]
 
+MAX_TASK_CHARS = 16_000
+"""The most that is stored of a task, so that `max_chars` can be raised later."""
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """A group of settings in which an unknown key is an error."""
@@ -43,9 +46,9 @@ class KnnSettings(Section, frozen=True):
     """The verdicts that a model needs among those tasks before its share of passes counts."""
     cold_start_verdicts: Count = 20
     model: Annotated[str, Meta(min_length=1)] = "Xenova/all-MiniLM-L6-v2"
-    """A Hugging Face repository, or a folder, that holds an ONNX embedding model and its tokenizer.json."""
+    """A Hugging Face repository, or the absolute path of a folder, with an ONNX model and its tokenizer.json."""
     revision: Annotated[str, Meta(min_length=1)] = "main"
-    max_chars: Count = 4000
+    max_chars: Annotated[int, Meta(ge=1, le=MAX_TASK_CHARS)] = 4000
     """How much of a task's text is embedded."""
 
 

@@ -24,7 +24,7 @@ class Strategy(ABC):
         self.names = [model.name for model in ask.pool.models]
 
     @abstractmethod
-    def open(self, rng: Random) -> Choice: ...
+    def open(self, rng: Random | None) -> Choice: ...
 
     def at_or_above(self, floor: Route) -> Route:
         """Where to open when escalation rules out the rungs below `floor`."""
@@ -58,17 +58,17 @@ class Strategy(ABC):
 class AlwaysCheap(Strategy):
     climbs = False
 
-    def open(self, rng: Random) -> Choice:
+    def open(self, rng: Random | None) -> Choice:
         return self.certain(self.ask.pool.cheapest.name, "always_cheap")
 
 
 class AlwaysFrontier(Strategy):
     climbs = False
 
-    def open(self, rng: Random) -> Choice:
+    def open(self, rng: Random | None) -> Choice:
         return self.certain(self.ask.pool.dearest.name, "always_frontier")
 
 
 class PriceCascade(Strategy):
-    def open(self, rng: Random) -> Choice:
+    def open(self, rng: Random | None) -> Choice:
         return self.certain(self.ask.pool.cheapest.name, "ladder")

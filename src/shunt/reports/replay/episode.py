@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from random import Random
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from shunt.events import Context, Decision
 from shunt.pool import Route
@@ -10,6 +10,9 @@ from shunt.reports.replay.matrix import Matrix, Task
 from shunt.reports.replay.recording import AGENT, call_for, decision_for, verdict_for
 from shunt.routing.router import Ask, Choice, Neighbour, Router
 from shunt.routing.settings import RoutingSettings
+
+if TYPE_CHECKING:
+    from shunt.reports.replay.similar import SimilarTasks
 
 
 class Finished(NamedTuple):
@@ -21,14 +24,8 @@ class Finished(NamedTuple):
     attempts: int
 
 
-class Similar(Protocol):
-    def find(self, task: Task) -> tuple[Neighbour, ...]: ...
-
-    def add(self, task: Task, outcomes: list[Neighbour]) -> None: ...
-
-
 def play(
-    matrix: Matrix, settings: RoutingSettings, recall: float, seed: int, similar: Similar | None = None
+    matrix: Matrix, settings: RoutingSettings, recall: float, seed: int, similar: "SimilarTasks | None" = None
 ) -> Iterator[Finished]:
     """Under one seed, every policy gets the same order of tasks and the same failures that the tests miss."""
     router, draws, luck = Router(settings), Random(f"router {seed}"), Random(seed)

@@ -1,7 +1,8 @@
 """An outcome matrix: which model solved which task, and what that cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,19 +44,25 @@ class Matrix(Struct, frozen=True):
         wanted = {name.casefold() for name in names}
         return replace(self, pool=Pool(tuple(model for model in self.pool.models if model.name.casefold() in wanted)))
 
+    def named_as_in(self, pool: Pool) -> "Matrix":
+        """Outcomes are learned under a pool's names, and a matrix is likelier to hold the providers' ids."""
+        names = {model.name: model.name for model in self.pool.models}
+        for name in names:
+            if (own := pool.find(name)) and own.name not in names:
+                names[name] = own.name
+        models = tuple(replace(model, name=names[model.name]) for model in self.pool.models)
+        results = {(task, names[model]): result for (task, model), result in self.results.items() if model in names}
+        return replace(self, pool=Pool(models), results=results)
+
     def require_complete(self) -> None:
         """A policy may ask for any cell, and a missing one is neither a failure nor free."""
-        for task, model, result in self.cells():
+        for task, model in product(self.tasks, self.pool.models):
+            result = self.results.get((task.id, model.name))
             if result is None or result.cost_usd is None:
                 raise BadInput(
                     f"outcomes.csv has no {'row' if result is None else 'cost_usd'} for the task {task.id!r} and the "
                     f"model {model.name!r}. Add it, or leave that model out with --models."
                 )
-
-    def cells(self) -> Iterator[tuple[Task, Model, Result | None]]:
-        for task in self.tasks:
-            for model in self.pool.models:
-                yield task, model, self.results.get((task.id, model.name))
 
 
 def read_matrix(folder: Path) -> Matrix:

@@ -1,0 +1,153 @@
+"""`shunt escalate`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from msgspec import Struct
+from msgspec.structs import replace
+
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.config.load import Config, load_config
+from shunt.config.settings import by_dotted_key
+from shunt.errors import BadInput
+from shunt.events import Context
+from shunt.ledger.store import Ledger
+from shunt.pool import Pool
+from shunt.reports.learned import load_router
+from shunt.reports.words import count, dollars, percent, route, some
+from shunt.routing.collapse import Collapse
+from shunt.routing.experience import Estimate
+from shunt.routing.ladder import FailureView, LadderView
+from shunt.routing.router import Ask, Choice, Router
+from shunt.verify.arming import arm
+from shunt.verify.workspace import Workspace, find_workspace
+
+_SHOWN = ("router.strategy", "router.worth", "router.escalation.", "router.rescue.", "router.exploration.")
+_VENDORS = ("anthropic", "openai")
+
+
+class Setting(Struct):
+    value: object
+    source: str
+
+
+class PoolState(Struct):
+    name: str
+    ladder: LadderView
+    collapse: Collapse
+    estimates: list[Estimate]
+    next_under_start: Choice
+    next_under_run: Choice
+
+
+class State(Struct):
+    repository: str | None
+    armed: bool
+    config: dict[str, Setting]
+    pools: list[PoolState]
+
+
+@click.command()
+@click.option("--work-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The repository.")
+@json_option
+def command(work_dir: Path | None, as_json: bool) -> None:
+    """Show a repository's ladder, its recent failures and what the next decision would be. Changes nothing."""
+    state = _state(load_config(), work_dir)
+    if as_json:
+        print_json(state)
+    else:
+        print_lines(_lines(state))
+
+
+def _state(config: Config, work_dir: Path | None) -> State:
+    workspace, armed = _site(config, work_dir)
+    repository = str(workspace.common_dir) if workspace else None
+    router = Router(config.settings)
+    if config.ledger_path.exists():
+        with Ledger(config.ledger_path) as ledger:
+            router, _ = load_router(ledger, config.settings)
+    values = by_dotted_key(config.settings, "router.")
+    settings = {key: Setting(value, config.sources[key]) for key, value in values.items() if key.startswith(_SHOWN)}
+    pools = (
+        {"models.yaml": config.custom_pool} if config.custom_pool else {name: config.pool(name) for name in _VENDORS}
+    )
+    return State(repository, armed, settings, [_pool_state(router, *each, repository, armed) for each in pools.items()])
+
+
+def _site(config: Config, work_dir: Path | None) -> tuple[Workspace | None, bool]:
+    """A repository that cannot be verified still has a ladder, which flags can move."""
+    capture = replace(config.settings.capture, work_dir=str(work_dir)) if work_dir else config.settings.capture
+    try:
+        arming = arm(capture, agent=None, work_dir_source="", launch_dir=Path.cwd(), data_dir=config.data_dir, ask=None)
+    except BadInput:
+        if work_dir is None:
+            raise
+        return find_workspace(work_dir), False
+    return arming.workspace, arming.armed
+
+
+def _pool_state(router: Router, name: str, pool: Pool, repository: str | None, armed: bool) -> PoolState:
+    def foresee(can_rescue: bool) -> Choice:
+        return router.open(Ask(pool, Context("unknown", repository, armed=armed, can_rescue=can_rescue)), None)
+
+    ladder, estimates = router.ladder_view(repository, pool), router.estimates(repository, pool)
+    return PoolState(
+        name, ladder, router.collapse(pool), estimates, foresee(False), foresee(router.settings.rescue.enabled)
+    )
+
+
+def _lines(state: State) -> Iterator[str]:
+    yield f"Repository: {state.repository or 'none; sessions outside any repository share this ladder'}"
+    if not state.armed:
+        yield "No tests can be run here, so only `shunt flag` gives verdicts."
+    yield from ["", "Settings"]
+    yield from (f"  {key}: {str(each.value).lower()} ({each.source})" for key, each in state.config.items())
+    yield from ["", "Failure window"]
+    ladder = state.pools[0].ladder
+    yield from [f"  {_failure(each)}" for each in ladder.window] or ["  No recent failure"]
+    if ladder.recurring:
+        yield f"  Recurring: {some(ladder.recurring, 3)}"
+    for pool in state.pools:
+        yield from ["", f"Pool: {pool.name}", *(f"  {line}" for line in _pool_lines(pool))]
+
+
+def _failure(failure: FailureView) -> str:
+    standing = "counts" if failure.counts else f"does not count: {failure.why_not}"
+    when = f"{count(failure.decisions_ago, 'decision')} ago"
+    return f"{failure.session_id}, turn {failure.turn}, {when}: {some(failure.failures, 3)} ({standing})"
+
+
+def _pool_lines(pool: PoolState) -> Iterator[str]:
+    ladder = pool.ladder
+    yield f"Ladder: {' > '.join(map(route, ladder.rungs))}"
+    yield f"Current rung: {ladder.rung + 1} of {len(ladder.rungs)}, {route(ladder.rungs[ladder.rung])}"
+    if ladder.resets_in is not None:
+        yield f"It is reset by a green suite, or by {count(ladder.resets_in, 'more decision')} with no recurrence"
+    if ladder.held_back:
+        yield f"Escalation is held back: {ladder.held_back}"
+    yield f"Collapse guard: {_guard(pool.collapse)}"
+    yield from (_estimate(each) for each in pool.estimates if each.verdicts)
+    if pool.next_under_run.route == pool.next_under_start.route:
+        yield f"Next decision: {_choice(pool.next_under_start)}"
+    else:
+        yield f"Next decision under `shunt start`: {_choice(pool.next_under_start)}"
+        yield f"Next decision under `shunt run`: {_choice(pool.next_under_run)}"
+
+
+def _guard(collapse: Collapse) -> str:
+    if collapse.sessions < collapse.needed:
+        return f"off; it needs {collapse.needed} sessions and has {collapse.sessions}"
+    share = f"{collapse.top_model} got {percent(collapse.top_share)} of the last {collapse.sessions} sessions"
+    return f"{'on, so no new escalation happens' if collapse.guard else 'off'}; {share}"
+
+
+def _estimate(each: Estimate) -> str:
+    chance = f"chance {percent(each.chance)} ({percent(each.chance_low)} to {percent(each.chance_high)})"
+    evidence = f"{count(each.verdicts, 'verdict')}, {each.repository_verdicts:,} here"
+    return f"{each.model}: {chance}, cost {dollars(each.cost_usd)}, on {evidence}"
+
+
+def _choice(choice: Choice) -> str:
+    odds = f", with propensity {percent(choice.propensity)}" if choice.propensity not in (None, 1) else ""
+    return f"{route(choice.route)}{odds} ({choice.reason})"

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from shunt.ledger.store import Ledger
+from tests.support.configs import configured, run_shunt
+from tests.support.ledgers import MODELS_YAML
+from tests.support.repos import calc_repo
+from tests.support.routers import Driver
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return calc_repo(tmp_path / "repo")
+
+
+def test_it_shows_the_window_the_rung_and_the_next_decision_and_changes_nothing(tmp_path, repo):
+    config = configured(tmp_path, models=MODELS_YAML, router="router: {strategy: price_cascade}")
+    driver = Driver("price_cascade")
+    for _ in range(4):
+        driver.fail(repository=str(repo.root / ".git"))
+    with Ledger(config.ledger_path) as ledger:
+        ledger.append(*driver.events)
+    before = config.ledger_path.read_bytes()
+    text = run_shunt(tmp_path, "escalate", "--work-dir", repo.root / "tests").stdout
+    for line in [
+        f"router.strategy: price_cascade (file {config.config_dir / 'router.yaml'})",
+        "router.escalation.stale_window: 10 (default)",
+        "s1, turn 1, 3 decisions ago: test_a (does not count: used up by an escalation)",
+        "s4, turn 1, 0 decisions ago: test_a (counts)",
+        "Current rung: 2 of 3, middle",
+        "Collapse guard: off",
+        "Next decision: large (escalation)",
+    ]:
+        assert line in text
+    state = json.loads(run_shunt(tmp_path, "escalate", "--work-dir", repo.root, "--json").stdout)
+    assert (state["armed"], state["pools"][0]["next_under_start"]["route"]["model"]) == (True, "large")
+    assert config.ledger_path.read_bytes() == before
+
+
+def test_outside_a_repository_it_shows_the_default_pools_and_makes_no_ledger(tmp_path):
+    state = json.loads(run_shunt(tmp_path, "escalate", "--work-dir", tmp_path, "--json").stdout)
+    assert (state["repository"], state["armed"]) == (None, False)
+    assert [pool["next_under_run"]["reason"] for pool in state["pools"]] == ["cold_start"] * 2
+    assert not (tmp_path / "data").exists()

@@ -1,0 +1,81 @@
+"""A router fed by made-up sessions, the way the server feeds it."""
+
+import random
+
+import msgspec
+
+from shunt.events import Context
+from shunt.pool import Model, Pool, Pricing, Provider, Route
+from shunt.routing.router import Ask, Router
+from shunt.routing.settings import RoutingSettings
+from tests.support import ledgers
+from tests.support.ledgers import PRICES, REPOSITORY
+
+PROVIDER = Provider("local", {})
+FLAGS = {"good": ("pass", "good"), "bad": ("fail", "bad"), "clear": ("none", "cleared")}
+
+
+def pool_of(prices=PRICES, **fields):
+    return Pool.of(Model(name, PROVIDER, name, price and Pricing(*price), **fields) for name, price in prices.items())
+
+
+class Driver:
+    def __init__(self, strategy="session_cascade", pool=None, **settings):
+        self.settings = msgspec.convert({"strategy": strategy, **settings}, RoutingSettings)
+        self.router = Router(self.settings)
+        self.pool = pool or pool_of()
+        self.rng = random.Random(0)
+        self.events = []
+        self.sessions = 0
+
+    def observe(self, *events):
+        for event in events:
+            self.events.append(event)
+            self.router.observe(event)
+
+    def ask(self, repository=REPOSITORY, armed=True, can_rescue=True, neighbours=None):
+        return Ask(self.pool, Context("claude", repository, armed=armed, can_rescue=can_rescue), neighbours)
+
+    def peek(self, **asked):
+        """The likeliest next decision, which is not recorded."""
+        return self.router.open(self.ask(**asked), None)
+
+    def next(self, **asked):
+        choice = self.peek(**asked)
+        return choice.route.model, choice.reason
+
+    def open(self, model=None, repository=REPOSITORY, **fields):
+        """Opens a session on the router's choice, or else on that model, and returns its id."""
+        self.sessions += 1
+        session, ask = f"s{self.sessions}", self.ask(repository)
+        choice = None if model else self.router.open(ask, self.rng)
+        chosen = {"route": choice.route, "reason": choice.reason} if choice else {"route": Route(model)}
+        self.observe(ledgers.decision(session, context=ask.context, **chosen | fields))
+        return session
+
+    def judge(self, session, outcome, **fields):
+        red = {"broke": ("test_a",), "failing": ("test_a",)} if outcome == "fail" else {}
+        self.observe(ledgers.verdict(session, outcome, **red | fields))
+        return session
+
+    def flag(self, session, value, **fields):
+        outcome, reason = FLAGS[value]
+        self.observe(ledgers.verdict(session, outcome, reason=reason, source="person", **fields))
+        return session
+
+    def fail(self, test="test_a", **opening):
+        return self.judge(self.open(**opening), "fail", broke=(test,), failing=(test,))
+
+    def teach(self, model, outcomes, cost=None, repository=REPOSITORY, fingerprint=None, **fields):
+        """A session for each letter: p passes, f fails in a way of its own, n gets no verdict."""
+        for letter in outcomes:
+            session = self.open(model, repository)
+            self.observe(ledgers.call(session, model, cost_usd=cost, fingerprint=fingerprint))
+            red = {"broke": (session,), "failing": (session,)} if letter == "f" else {}
+            self.judge(session, {"p": "pass", "f": "fail", "n": "none"}[letter], **red | fields)
+
+    def estimate(self, model, repository=REPOSITORY):
+        return next(each for each in self.router.estimates(repository, self.pool) if each.model == model)
+
+    def view(self, repository=REPOSITORY):
+        return self.router.ladder_view(repository, self.pool)
