@@ -7,8 +7,9 @@ from shunt.agents.base import Client
 from shunt.agents.claude import Claude
 from shunt.agents.codex import Codex
 from shunt.agents.conversation import Conversation
-from shunt.agents.launch import URL_VARIABLE, Agent
+from shunt.agents.launch import Agent
 from shunt.agents.opencode import Opencode
+from shunt.launched import URL_VARIABLE
 
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Opencode(), Aider())}
 PLAIN_CLIENT = Client()

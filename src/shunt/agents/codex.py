@@ -9,8 +9,9 @@ import msgspec
 from shunt.agents import hooks
 from shunt.agents.base import MAIN_THREAD, Identity
 from shunt.agents.conversation import Conversation
-from shunt.agents.launch import AUTO, HOOK_TIMEOUT_SECONDS, TOKEN_VARIABLE, Agent, Command, Plan, own_command
+from shunt.agents.launch import AUTO, HOOK_TIMEOUT_SECONDS, Agent, Command, Plan, own_command
 from shunt.events import CallKind
+from shunt.launched import TOKEN_VARIABLE
 
 
 class _TurnMetadata(msgspec.Struct):

@@ -20,7 +20,7 @@ _SPEAKERS: dict[str, Literal["user", "model", "system"]] = {
 class ToolResult(Struct, frozen=True):
     text: str
     is_error: bool | None = None
-    """None in a dialect that has no such flag."""
+    """None where the dialect has no such flag, or the agent does not set it."""
 
 
 class Message(Struct, frozen=True):
@@ -106,7 +106,7 @@ def _message(item: Any) -> Message:
     if kind == "reasoning" or kind.endswith("_call"):
         return Message("model")
     results = tuple(
-        ToolResult("\n".join(_texts(block.get("content"))), block.get("is_error") is True)
+        ToolResult("\n".join(_texts(block.get("content"))), bool(block["is_error"]) if "is_error" in block else None)
         for block in _blocks(content)
         if block.get("type") == "tool_result"
     )

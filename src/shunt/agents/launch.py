@@ -16,8 +16,6 @@ from shunt.pool import Dialect
 AUTO = "auto"
 NO_KEY = "shunt"
 """The API key to give an agent that insists on one, when Shunt's own keys are to be used."""
-URL_VARIABLE = "SHUNT_LAUNCH_URL"
-TOKEN_VARIABLE = "SHUNT_LAUNCH_TOKEN"
 HOOK_TIMEOUT_SECONDS = 86400
 """Shunt limits its own test runs, so the agent must not cut them short."""
 

@@ -1,0 +1,99 @@
+import shutil
+import sys
+from collections.abc import Iterator
+from typing import Literal
+
+import click
+from msgspec import Struct
+
+from shunt.agents import AGENTS
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.cli.setup import pools, warnings
+from shunt.config.load import Config, load_config
+from shunt.config.presets import AGENT_VENDORS
+from shunt.config.settings import by_dotted_key
+from shunt.errors import ShuntError
+from shunt.ledger.store import Ledger
+from shunt.loop.core import keyring_of
+from shunt.loop.sites import arm_sites
+from shunt.reports.health import loop_health
+from shunt.server.proxy import listen
+
+
+class Check(Struct):
+    name: str
+    status: Literal["ok", "warning", "error"]
+    message: str
+
+
+@click.command()
+@click.option("--work-dir", metavar="PATH", help="The repository to check. By default, the one you are in.")
+@json_option
+def command(work_dir: str | None, as_json: bool) -> None:
+    """Check the set-up. It runs no tests and calls no provider. Exits 1 on an error."""
+    checks = list(_checks(work_dir))
+    healthy = all(check.status != "error" for check in checks)
+    if as_json:
+        print_json({"ok": healthy, "checks": checks})
+    else:
+        print_lines(f"{check.status:<8}{check.name:<9}{check.message}" for check in checks)
+    sys.exit(0 if healthy else 1)
+
+
+def _checks(work_dir: str | None) -> Iterator[Check]:
+    try:
+        config = load_config({"router.capture.work_dir": work_dir})
+    except ShuntError as error:
+        yield Check("config", "error", str(error))
+        return
+    parts = {"config": _config, "pool": _pool, "capture": _capture, "ledger": _ledger, "port": _port, "agents": _agents}
+    for name, part in parts.items():
+        try:
+            yield from (Check(name, "ok" if fine else "warning", message) for fine, message in part(config))
+        except ShuntError as error:
+            yield Check(name, "error", str(error))
+
+
+def _config(config: Config) -> Iterator[tuple[bool, str]]:
+    yield True, f"read from {config.config_dir}"
+    for key, value in by_dotted_key(config.settings, "router.").items():
+        if config.sources[key] != "default":
+            yield True, f"{key} = {value} ({config.sources[key]})"
+
+
+def _pool(config: Config) -> Iterator[tuple[bool, str]]:
+    keyring = keyring_of(config)
+    for pool in pools(config).values():
+        yield True, " < ".join(model.name for model in pool.models) + f" ({config.sources['models']})"
+        for provider in {model.provider.name: model.provider for model in pool.models}.values():
+            if not keyring.can_call(provider, None) and provider.vendor in AGENT_VENDORS:
+                yield True, f"{provider.api_key_env_var} is not set, so {provider.name} needs the agent's own login"
+    yield from ((False, warning.removeprefix("Warning: ")) for warning in warnings(config))
+
+
+def _capture(config: Config) -> Iterator[tuple[bool, str]]:
+    if shutil.which("git") is None:
+        raise ShuntError("git is not on PATH, so nothing can be verified. Install it.")
+    for agent, site in arm_sites(config, [None, *config.settings.capture.work_dirs], None).items():
+        yield site.arming.armed, f"for {agent}: {site.arming.summary}" if agent else site.arming.summary
+        yield from ((True, f"would run: {command}") for command in site.arming.commands)
+
+
+def _ledger(config: Config) -> Iterator[tuple[bool, str]]:
+    with Ledger(config.ledger_path) as ledger:
+        yield True, f"{config.ledger_path}, {ledger.position():,} events"
+        yield from ((False, warning) for warning in loop_health(ledger, config).warnings)
+
+
+def _port(config: Config) -> Iterator[tuple[bool, str]]:
+    try:
+        listen(config.host, config.port, config.token).close()
+    except ShuntError as error:
+        yield False, f"for `shunt start`: {error}"
+    else:
+        yield True, f"{config.host}:{config.port} is free for `shunt start`"
+
+
+def _agents(config: Config) -> Iterator[tuple[bool, str]]:
+    found = [name for name in AGENTS if shutil.which(name)]
+    yield bool(found), f"on PATH: {', '.join(found)}" if found else f"none of {', '.join(AGENTS)} is on PATH"

@@ -1,0 +1,32 @@
+import os
+import time
+from pathlib import Path
+
+import click
+
+from shunt.agents import inside_agent
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.config.paths import ledger_path
+from shunt.errors import Forbidden
+from shunt.ledger.store import Ledger
+from shunt.loop import feedback
+from shunt.reports.sessions import resolve_session, short_id
+
+
+@click.command()
+@click.argument("name", metavar="ID")
+@click.argument("value", type=click.Choice(["good", "bad", "clear"], case_sensitive=False))
+@click.option("--turn", type=click.IntRange(min=1), help="By default, the latest turn that did some work.")
+@json_option
+def command(name: str, value: feedback.Flag, turn: int | None, as_json: bool) -> None:
+    """Give your own verdict on a session. It outranks the tests', and reaches escalation."""
+    if inside_agent(os.environ):
+        raise Forbidden("Only a person gives this verdict, and an agent ran this command. Use a terminal of your own.")
+    with Ledger(ledger_path()) as ledger:
+        session_id = resolve_session(ledger, name, Path.cwd(), time.time())
+        verdict = feedback.flag(ledger, session_id, value, time.time(), turn)
+        what = "Cleared the flag on" if value == "clear" else f"Flagged as {value}:"
+        if as_json:
+            print_json(verdict)
+        else:
+            print_lines([f"{what} session {short_id(ledger, session_id)}, turn {verdict.turn}."])

@@ -1,0 +1,95 @@
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+
+import click
+
+from shunt.agents import AGENTS
+from shunt.agents.launch import Agent
+from shunt.cli.logs import log_to
+from shunt.cli.output import plain, print_lines
+from shunt.cli.setup import consent, warnings
+from shunt.config.load import Config, load_config
+from shunt.errors import LedgerUnavailable
+from shunt.ledger import queries
+from shunt.ledger.spend import Spend
+from shunt.ledger.store import Ledger
+from shunt.loop.sites import arm_sites
+from shunt.reports import words
+from shunt.reports.sessions import short_id
+from shunt.reports.status import verdict_words
+from shunt.server.launcher import Ending, Launcher
+
+LOG_BYTES = 5_000_000
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--until-green", is_flag=True, help="Require every test to pass, also those that were red before.")
+@click.option("--no-rescue", is_flag=True, help="Keep one route for the whole session.")
+@click.option("--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in.")
+@click.option("--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier.")
+@click.argument("agent_name", metavar="AGENT", type=click.Choice(list(AGENTS)))
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def command(
+    until_green: bool, no_rescue: bool, work_dir: str | None, strategy: str | None, agent_name: str, args: list[str]
+) -> None:
+    """Start claude, codex, opencode or aider through a private proxy, with verify and rescue.
+
+    Shunt's options go before AGENT. Everything after it goes to the agent.
+    """
+    rescue = False if no_rescue else None
+    config = load_config(
+        {"router.strategy": strategy, "router.capture.work_dir": work_dir, "router.rescue.enabled": rescue}
+    )
+    agent = AGENTS[agent_name]
+    launcher = Launcher(config, agent, args)
+    _log_to_file(config)
+    site = arm_sites(config, [agent_name], consent())[agent_name]
+    unverified = [] if site.arming.armed else [f"Shunt cannot verify or rescue here: {site.arming.summary}"]
+    if notes := [*unverified, *warnings(config)]:
+        print_lines(notes, err=True)
+    at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    ending = launcher.run(site, at_terminal=at_terminal, until_green=until_green, progress=_show_progress)
+    _show_progress("")
+    try:
+        lines = list(_summary(config, agent, ending, armed=site.arming.armed))
+    except LedgerUnavailable as error:
+        lines = [f"Shunt has no record of this run. {error}"]
+    if lines:
+        print_lines(lines, err=True)
+    sys.exit(ending.exit_status)
+
+
+def _log_to_file(config: Config) -> None:
+    """The screen is the agent's."""
+    Ledger(config.ledger_path).close()
+    path = config.data_dir / "run.log"
+    mode = "w" if path.exists() and path.stat().st_size > LOG_BYTES else "a"
+    log_to(open(path, mode, encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)), config.log_level)  # noqa: SIM115
+
+
+def _show_progress(step: str) -> None:
+    if sys.stderr.isatty():
+        line = plain(step and f"Shunt (Ctrl-C skips): {step}")[: shutil.get_terminal_size().columns - 1]
+        click.echo(f"\r\x1b[K{line}", nl=False, err=True)
+
+
+def _summary(config: Config, agent: Agent, ending: Ending, *, armed: bool) -> Iterator[str]:
+    with Ledger(config.ledger_path) as ledger:
+        summaries = [each for name in ending.session_ids if (each := queries.summary(ledger, name))]
+        routed = [summary for summary in summaries if summary.models]
+        if not routed:
+            return
+        last = routed[-1]
+        verdict = verdict_words(ledger, last)
+        name = short_id(ledger, last.session_id)
+    if ending.stopped_because:
+        verdict += f"; stopped because {ending.stopped_because}"
+    if armed and agent.silent_hook_advice and not ending.hooks_heard:
+        verdict += f"; Shunt's hook did not fire, so nothing could be rescued: {agent.silent_hook_advice}"
+    spend = sum((summary.spend for summary in summaries), Spend())
+    others = f", with {words.count(len(routed) - 1, 'earlier session')}" if len(routed) > 1 else ""
+    yield f"Shunt route:   {' → '.join(last.models)} (shunt explain {name})"
+    yield f"Shunt verdict: {verdict}"
+    yield f"Shunt cost:    {words.cost(spend.known_usd, spend.unknown_calls, spend.subscription_usd)}{others}"

@@ -1,0 +1,44 @@
+"""Tells how Shunt is set up, and asks before it first runs a repository's tests."""
+
+import sys
+from collections.abc import Callable, Iterator
+
+import click
+
+from shunt.cli.output import plain
+from shunt.config.load import Config
+from shunt.config.presets import AGENT_VENDORS
+from shunt.loop.core import keyring_of
+from shunt.loop.sites import Site
+from shunt.pool import Pool
+
+
+def consent() -> Callable[[str], bool] | None:
+    at_terminal = sys.stdin.isatty() and sys.stderr.isatty()
+    return (lambda question: click.confirm(plain(question), default=True, err=True)) if at_terminal else None
+
+
+def pools(config: Config) -> dict[str, Pool]:
+    if config.custom_pool:
+        return {"Pool": config.custom_pool}
+    return {f"Pool for {vendor}": config.pool(vendor) for vendor in AGENT_VENDORS}
+
+
+def setup_lines(config: Config, sites: dict[str | None, Site]) -> Iterator[str]:
+    for title, pool in pools(config).items():
+        yield f"{title} ({config.sources['models']}): " + " < ".join(model.name for model in pool.models)
+    yield f"Strategy ({config.sources['router.strategy']}): {config.settings.strategy}"
+    for agent, site in sites.items():
+        yield f"Capture for {agent}: {site.arming.summary}" if agent else f"Capture: {site.arming.summary}"
+    yield from warnings(config)
+
+
+def warnings(config: Config) -> Iterator[str]:
+    keyring, budget = keyring_of(config), config.settings.budget
+    for model in config.custom_pool.models if config.custom_pool else ():
+        provider = model.provider
+        if not keyring.can_call(provider, None) and provider.vendor not in AGENT_VENDORS:
+            yield f"Warning: {model.name} is left out until {provider.api_key_env_var} is set."
+        if model.pricing is None:
+            uncounted = ", and no budget counts it" if budget.max_daily_usd or budget.max_session_usd else ""
+            yield f"Warning: {model.name} has no price, so it ranks last{uncounted}. Add `pricing` in models.yaml."

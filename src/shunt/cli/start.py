@@ -1,0 +1,42 @@
+import asyncio
+import signal
+import socket
+import sys
+
+import click
+
+from shunt.agents import AGENTS
+from shunt.cli.logs import log_to
+from shunt.cli.output import print_lines
+from shunt.cli.setup import consent, setup_lines
+from shunt.config.load import Config, load_config
+from shunt.loop.core import Loop
+from shunt.loop.sites import Site, arm_sites
+from shunt.server import proxy
+
+
+@click.command()
+@click.option("--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in.")
+@click.option("--host", help="127.0.0.1 by default. Beyond loopback, SHUNT_TOKEN is needed.")
+@click.option("--port", type=int, help="8080 by default; 0 takes a free one.")
+@click.option("--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier.")
+def command(work_dir: str | None, host: str | None, port: int | None, strategy: str | None) -> None:
+    """Serve any client: route its sessions, verify their work, and escalate when a failure recurs."""
+    config = load_config({"host": host, "port": port, "router.strategy": strategy, "router.capture.work_dir": work_dir})
+    log_to(sys.stderr, config.log_level)
+    with proxy.listen(config.host, config.port, config.token) as listener:
+        sites = arm_sites(config, [None, *config.settings.capture.work_dirs], consent())
+        proxy.run(_serve(config, sites, listener))
+
+
+async def _serve(config: Config, sites: dict[str | None, Site], listener: socket.socket) -> None:
+    running = proxy.Proxy(Loop(config, sites, config.token), listener, config.token)
+    asked_to_stop = asyncio.Event()
+    with proxy.handling([signal.SIGINT, signal.SIGTERM], lambda number: asked_to_stop.set()):
+        await running.start()
+        url = proxy.url_of(config.host, listener.getsockname()[1])
+        pasted = (f"  {agent.paste_line(url, config.token is not None)}" for agent in AGENTS.values())
+        print_lines([*setup_lines(config, sites), "Point an agent at it:", *pasted, f"Shunt is serving on {url}"])
+        await asked_to_stop.wait()
+        print_lines(["Stopping: streams finish, then open sessions are verified. Ctrl-C skips that."], err=True)
+        await running.stop("shutdown", lambda step: print_lines([step], err=True))

@@ -1,0 +1,90 @@
+"""The demo: a pass, a rescue and an escalation, through the real proxy and a real test runner."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+
+from shunt.agents import AGENTS
+from shunt.config.load import Config, load_config
+from shunt.demo import shop
+from shunt.demo.agent import DemoAgent
+from shunt.demo.provider import ScriptedProvider
+from shunt.events import Call, Decision, Verdict
+from shunt.ledger.store import Ledger
+from shunt.loop.core import Loop
+from shunt.loop.launch import Launch
+from shunt.loop.sites import arm_sites
+from shunt.reports import words
+from shunt.server import proxy
+
+_HOST = "127.0.0.1"
+_LAUNCH = Launch("demo", AGENTS["claude"], "anthropic", interactive=False, manual=False, until_green=False)
+
+
+class Story:
+    def __init__(self, folder: Path, say: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._root = folder / "shop"
+        self._say = say
+
+    def play(self) -> Config:
+        """Returns the throwaway configuration, whose ledger now holds the story."""
+        shop.create(self._root)
+        # The shop has no environment of its own, so its tests run on the interpreter that runs Shunt.
+        os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+        with ScriptedProvider(shop.script) as provider:
+            (self._folder / "models.yaml").write_text(shop.MODELS.format(url=provider.url), encoding="utf-8")
+            self._config = load_config(
+                {"router.strategy": "price_cascade", "router.capture.work_dir": str(self._root)},
+                {"SHUNT_CONFIG_DIR": str(self._folder), "SHUNT_DATA_DIR": str(self._folder / "data")},
+            )
+            proxy.run(self._acts())
+        return self._config
+
+    async def _acts(self) -> None:
+        self._say("\n1. An easy task stays on the cheap model.")
+        await self._session(shop.EASY, _LAUNCH)
+        self._say("\n2. Under `shunt run`, failed work goes back once, and is then rescued in the same conversation.")
+        await self._session(shop.HARD, _LAUNCH)
+        self._say("\n3. Under `shunt start`, a failure that recurs escalates the next session.")
+        for _ in range(3):
+            await self._session(shop.HARDER, None)
+
+    async def _session(self, prompt: str, launch: Launch | None) -> None:
+        shop.reset(self._root)
+        self._say(f'\n   "{prompt}"')
+        async with self._serving(launch) as url, aiohttp.ClientSession() as http:
+            agent = DemoAgent(http, url, self._root)
+            if launch:
+                await agent.announce(prompt)
+            await agent.work(prompt)
+            while launch and (sent_back := await agent.stop()):
+                await agent.work(f"Stop hook feedback:\n{sent_back}")
+        self._retell(agent.session_id)
+
+    @asynccontextmanager
+    async def _serving(self, launch: Launch | None) -> AsyncIterator[str]:
+        with proxy.listen(_HOST, 0, None) as listener:
+            loop = Loop(self._config, arm_sites(self._config, [None], None), None, launch)
+            running = proxy.Proxy(loop, listener, None)
+            await running.start()
+            try:
+                yield proxy.url_of(_HOST, listener.getsockname()[1])
+            finally:
+                await running.stop("agent_exited", lambda step: None)
+
+    def _retell(self, session_id: str) -> None:
+        with Ledger(self._config.ledger_path) as ledger:
+            events = ledger.session_events(session_id)
+        for event in events:
+            if isinstance(event, Decision):
+                self._say(f"     route    {event.route.model} ({event.reason})")
+            elif isinstance(event, Verdict):
+                tests = f": {words.some(event.broke, 2)}" if event.broke else ""
+                self._say(f"     verdict  {event.verdict} ({event.reason}){tests}")
+        cost = sum(event.cost_usd or 0 for event in events if isinstance(event, Call))
+        self._say(f"     cost     {words.dollars(cost)}")

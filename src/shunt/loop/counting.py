@@ -1,0 +1,41 @@
+"""Answers /v1/messages/count_tokens. It opens no session and makes no decision."""
+
+import asyncio
+from contextlib import suppress
+
+import aiohttp
+import msgspec
+
+from shunt.agents import client_of
+from shunt.agents.conversation import Conversation
+from shunt.loop.core import Loop
+from shunt.loop.request import Reply
+from shunt.upstream import client
+from shunt.wire.exchange import Target, prepare_count
+from shunt.wire.size import estimate_tokens
+
+COUNT_SECONDS = 20
+
+
+async def count_tokens(loop: Loop, conversation: Conversation, query: str) -> Reply:
+    """The provider's own count for the session's model where it has one, else an estimate that errs high."""
+    credential, vendor, reachable = loop.reach(conversation)
+    own_id = client_of(conversation).identify(conversation).session_id
+    session_id = conversation.headers.get("x-shunt-session-id") or own_id or ""
+    session = loop.sessions.find(session_id)
+    routed = session.decision.route.model if session and session.decision else None
+    model = (loop.config.model(routed, vendor) if routed else None) or reachable.cheapest
+    provider = model.provider
+    if "messages" in provider.base_urls and provider.quirks.count_tokens:
+        access = loop.line.keyring.access(provider, "messages", credential)
+        target = Target(model, "messages", session_id, moved=session is not None and session.moved)
+        body, headers = prepare_count(conversation.body, client.for_provider(conversation.headers), target)
+        url = f"{access.base_url}/messages/count_tokens{query}"
+        with suppress(aiohttp.ClientError, TimeoutError):
+            async with (
+                asyncio.timeout(COUNT_SECONDS),
+                await loop.line.upstream.post(url, headers | access.headers, body) as response,
+            ):
+                if response.status == 200:
+                    return Reply(200, "application/json", await response.read(), client.for_agent(response.headers))
+    return Reply(200, "application/json", msgspec.json.encode({"input_tokens": estimate_tokens(conversation.body)}))

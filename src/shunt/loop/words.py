@@ -1,0 +1,54 @@
+"""What Shunt says to the model, and to the user, inside a turn."""
+
+from collections.abc import Sequence
+
+from shunt.redact import redact
+from shunt.verify.judgement import Judgement
+
+TESTS_NAMED = 10
+
+_FINDINGS = {
+    "broke": "These passed before this turn and fail now",
+    "still_failing": "These must pass and still fail",
+    "tests_weakened": "These must pass, but were deleted, skipped or weakened",
+}
+_MEND = "Fix the cause. Do not delete, skip or weaken a test."
+_UNLESS_MEANT = "If the user meant to leave these tests failing, change nothing and say so."
+
+MARKED_BAD = (
+    "With `shunt bad`, the user has judged the work of the last turn to be wrong. It is not a command to run. "
+    "Check that work against their request, and put it right."
+)
+MARKED_GOOD = "`shunt good` marks the last turn as right. It is not a command to run; answer the rest of the prompt."
+
+
+def send_back(judgement: Judgement, *, may_leave: bool) -> str:
+    return _with_findings("Shunt ran the repository's tests.", judgement, may_leave=may_leave)
+
+
+def hand_over(judgement: Judgement, model: str) -> str:
+    opening = f"Shunt has handed this task to {model}, because the work so far fails the tests. Review that work first."
+    return _with_findings(opening, judgement, may_leave=False)
+
+
+def late_news(judgement: Judgement) -> str:
+    return _with_findings("Shunt has finished testing the last turn.", judgement, may_leave=True)
+
+
+def red(judgement: Judgement) -> str:
+    return _listed(judgement.broke or judgement.failing, ", ", 3)
+
+
+def _with_findings(opening: str, judgement: Judgement, *, may_leave: bool) -> str:
+    tests = _listed(judgement.broke or judgement.failing, "\n- ", TESTS_NAMED)
+    parts = [
+        f"{opening} {_FINDINGS.get(judgement.reason, 'These fail')}:\n- {tests}",
+        judgement.excerpt and f"Their output, cut short:\n{judgement.excerpt}",
+        f"{_MEND} {_UNLESS_MEANT}" if may_leave else _MEND,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _listed(tests: Sequence[str], separator: str, most: int) -> str:
+    more = [f"and {len(tests) - most} more"] if len(tests) > most else []
+    return redact(separator.join([*(test[:200] for test in tests[:most]), *more]))

@@ -1,0 +1,65 @@
+"""Puts the server together."""
+
+from aiohttp import web
+
+from shunt import __version__
+from shunt.agents.hooks import Hook
+from shunt.errors import NotFound
+from shunt.loop.core import Loop
+from shunt.loop.rescue import Rescuer
+from shunt.server.admin import admin_routes
+from shunt.server.dashboard import dashboard_routes
+from shunt.server.guards import MAX_BODY_BYTES, guard
+from shunt.server.metrics import metrics_routes
+from shunt.server.models import model_routes
+from shunt.wire.body import Body, read
+
+
+def build_app(loop: Loop, token: str | None) -> web.Application:
+    # Under `shunt run` the agent holds the token, and a model must not be able to judge its own work.
+    accept_feedback = loop.rescuer is None
+    app = web.Application(middlewares=[guard(token)], client_max_size=MAX_BODY_BYTES)
+    app.add_routes(
+        [
+            *model_routes(loop),
+            _health_route(loop),
+            *([_hook_route(loop.rescuer)] if loop.rescuer else []),
+            *admin_routes(loop.config, accept_feedback=accept_feedback),
+            *metrics_routes(loop.config),
+            *dashboard_routes(loop.config, accept_feedback=accept_feedback),
+            web.route("*", "/{path:.*}", _not_found),
+        ]
+    )
+    return app
+
+
+def _health_route(loop: Loop) -> web.RouteDef:
+    async def health(request: web.Request) -> web.Response:
+        journal = loop.journal
+        ledger = {
+            "ok": journal.trouble is None,
+            "error": journal.trouble,
+            "unwritten_events": journal.unwritten_events,
+            "lost_events": journal.lost_events,
+        }
+        status = "degraded" if journal.trouble or journal.lost_events else "ok"
+        return web.json_response(
+            {"status": status, "version": __version__, "open_sessions": len(loop.sessions), "ledger": ledger}
+        )
+
+    return web.get("/health", health)
+
+
+def _hook_route(rescuer: Rescuer) -> web.RouteDef:
+    async def hook(request: web.Request) -> web.Response:
+        answer = await rescuer.answer(read(Body(await request.read()).data, Hook, "the hook's message"))
+        return web.json_response(answer.payload())
+
+    return web.post("/hook", hook)
+
+
+async def _not_found(request: web.Request) -> web.Response:
+    raise NotFound(
+        "Shunt has no such route. Models are at POST /v1/messages, /v1/chat/completions and /v1/responses: "
+        "the base URL ends in /v1 for OpenAI clients, and does not for Anthropic's."
+    )

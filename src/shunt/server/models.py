@@ -1,0 +1,94 @@
+"""The endpoints that agents call."""
+
+from collections.abc import Mapping
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from shunt.agents.conversation import Conversation
+from shunt.agents.launch import AUTO
+from shunt.loop.calling import EVENT_STREAM
+from shunt.loop.core import Loop
+from shunt.loop.counting import count_tokens
+from shunt.loop.placing import PIN
+from shunt.loop.request import Reply
+from shunt.pool import Dialect
+from shunt.upstream.client import PATHS
+from shunt.upstream.credentials import DIALECT_VENDORS
+from shunt.wire.body import Body
+
+
+class AgentStream:
+    def __init__(self, request: web.Request) -> None:
+        self.started = False
+        self.response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM})
+        self._request = request
+        self.write = self.response.write
+
+    @property
+    def is_gone(self) -> bool:
+        transport = self._request.transport
+        return transport is None or transport.is_closing()
+
+    async def start(self, headers: Mapping[str, str]) -> None:
+        if not self.started:
+            self.started = True
+            self.response.headers.update(headers)
+            await self.response.prepare(self._request)
+
+
+def model_routes(loop: Loop) -> list[web.RouteDef]:
+    def endpoint(dialect: Dialect) -> Handler:
+        async def answer(request: web.Request) -> web.StreamResponse:
+            stream = AgentStream(request)
+            reply = await loop.serve(await _conversation(request, dialect), _query(request), stream)
+            return _response(reply) if reply else stream.response
+
+        return answer
+
+    async def count(request: web.Request) -> web.Response:
+        return _response(await count_tokens(loop, await _conversation(request, "messages"), _query(request)))
+
+    async def models(request: web.Request) -> web.Response:
+        vendor = DIALECT_VENDORS["messages" if "anthropic-version" in request.headers else "chat"]
+        names = [AUTO, *(PIN + model.name for model in loop.config.pool(vendor).models)]
+        listing = {"object": "list", "has_more": False, "first_id": names[0], "last_id": names[-1]}
+        return web.json_response(listing | {"data": [_listed(name) for name in names]})
+
+    async def no_websocket(request: web.Request) -> web.Response:
+        """On this status Codex falls back to HTTP at once."""
+        return web.json_response({"error": {"message": "Shunt serves Responses over HTTP. Use POST."}}, status=426)
+
+    return [
+        *(web.post(f"/v1{path}", endpoint(dialect)) for dialect, path in PATHS.items()),
+        web.post("/v1/messages/count_tokens", count),
+        web.get("/v1/responses", no_websocket),
+        web.get("/v1/models", models),
+    ]
+
+
+async def _conversation(request: web.Request, dialect: Dialect) -> Conversation:
+    headers: dict[str, str] = {}
+    for name, value in request.headers.items():
+        name = name.lower()
+        headers[name] = f"{headers[name]},{value}" if name in headers else value
+    return Conversation(dialect, headers, Body(await request.read()))
+
+
+def _query(request: web.Request) -> str:
+    if not request.query_string:
+        return ""
+    query = request.rel_url.without_query_params("token").raw_query_string
+    return query and f"?{query}"
+
+
+def _response(reply: Reply) -> web.Response:
+    return web.Response(
+        status=reply.status, body=reply.body, headers=reply.headers | {"Content-Type": reply.content_type}
+    )
+
+
+def _listed(name: str) -> dict[str, object]:
+    """In the shapes of both vendors at once."""
+    shared = {"id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z", "created": 0, "owned_by": "shunt"}
+    return shared | {"type": "model", "object": "model"}

@@ -1,0 +1,111 @@
+"""HTTP to the providers."""
+
+import math
+import os
+import urllib.request
+from collections.abc import Mapping
+from functools import cache
+from io import BytesIO
+
+import aiohttp
+from yarl import URL
+
+from shunt.config.addresses import is_loopback
+from shunt.errors import UpstreamDown
+from shunt.pool import Dialect, Provider
+from shunt.upstream.credentials import CREDENTIAL_HEADERS
+
+PATHS: dict[Dialect, str] = {"messages": "/messages", "chat": "/chat/completions", "responses": "/responses"}
+CONNECT_SECONDS = 10
+
+_PER_CONNECTION = frozenset(
+    {
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "proxy-authorization",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+        "content-length",
+        "content-encoding",
+        "content-type",
+    }
+)
+_KEPT_FROM_PROVIDER = _PER_CONNECTION | CREDENTIAL_HEADERS | {"host", "cookie", "expect", "origin", "accept-encoding"}
+# Codex takes an `openai-model` that differs from the name it asked for as a sign that the account was flagged.
+_KEPT_FROM_AGENT = _PER_CONNECTION | {"date", "server", "set-cookie", "alt-svc", "location", "openai-model"}
+_ALWAYS_SENT = {"content-type": "application/json", "accept-encoding": "identity"}
+
+
+class Upstream:
+    def __init__(self) -> None:
+        self.http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=90),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
+        # A redirect would carry the key to an address that the user never named.
+        return await self.http.post(
+            url,
+            data=aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body)),
+            headers={**headers, **_ALWAYS_SENT},
+            allow_redirects=False,
+            proxy=proxy_for(url.partition("?")[0]),
+        )
+
+
+@cache
+def proxy_for(url: str) -> str | None:
+    """Looked up once, since aiohttp's own support for HTTPS_PROXY costs a thread on every request."""
+    address = URL(url)
+    if is_loopback(url) or urllib.request.proxy_bypass(address.host or ""):
+        return None
+    return urllib.request.getproxies().get(address.scheme)
+
+
+def for_provider(headers: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in headers.items()
+        if name not in _KEPT_FROM_PROVIDER and not name.startswith("x-shunt-")
+    }
+
+
+def for_agent(headers: Mapping[str, str]) -> dict[str, str]:
+    lowered = ((name.lower(), value) for name, value in headers.items())
+    passed = {
+        name: value
+        for name, value in lowered
+        if name not in _KEPT_FROM_AGENT and not name.startswith(("access-control-", "x-shunt-"))
+    }
+    if (seconds := retry_after(passed)) is not None:
+        passed["retry-after"] = str(math.ceil(seconds))
+    return passed
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        seconds = float(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return max(seconds, 0) if math.isfinite(seconds) else None
+
+
+def unreachable(provider: Provider, url: str, error: Exception) -> UpstreamDown:
+    """aiohttp's own messages can quote the request, so only the kind of failure is told."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        cause = "its certificate or TLS was refused"
+    elif isinstance(error, aiohttp.ClientConnectorDNSError):
+        cause = "its name was not found"
+    elif isinstance(error, OSError) and error.errno and error.errno > 0:
+        cause = os.strerror(error.errno).lower()
+    else:
+        cause = "it did not answer in time" if isinstance(error, TimeoutError) else "the connection broke"
+    return UpstreamDown(
+        f"Shunt got no whole reply from the provider {provider.name} at {URL(url).origin()}: {cause}. "
+        "Check that it is up, and its base_url in models.yaml."
+    )

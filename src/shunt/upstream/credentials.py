@@ -1,0 +1,127 @@
+"""Which credential goes to which provider. An agent's own goes only to the vendor that issued it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from shunt.errors import Unauthorized
+from shunt.pool import Dialect, Provider
+
+CREDENTIAL_HEADERS = frozenset(
+    {
+        "authorization",
+        "x-api-key",
+        "api-key",
+        "x-goog-api-key",
+        "chatgpt-account-id",
+        "openai-organization",
+        "openai-project",
+    }
+)
+DIALECT_VENDORS: dict[Dialect, str] = {"messages": "anthropic", "chat": "openai", "responses": "openai"}
+
+_KEY_SHAPES = re.compile(
+    r"(?P<anthropic>sk-ant-)|(?P<openrouter>sk-or-)|(?P<openai>sk-(?:proj|svcacct|admin)-)|(?P<groq>gsk_)"
+    r"|(?P<xai>xai-)|(?P<gemini>AIza)|(?P<deepseek>sk-[0-9a-f]{32}$)|(?P<zai>[0-9a-f]{32}\.\w{16}$)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    """What an agent brought. It lives as long as its request."""
+
+    vendor: str
+    """Empty when it is the key of a provider that has no vendor."""
+    subscription: bool
+    dialect: Dialect
+    secret: str = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    base_url: str
+    subscription: bool = False
+    secret: str = field(default="", repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+class Keyring:
+    def __init__(self, providers: Collection[Provider], secrets: Mapping[str, str], not_keys: Collection[str]) -> None:
+        """`not_keys` are what an agent may send in place of a key, such as Shunt's own token."""
+        self._secrets = secrets
+        self._not_keys = not_keys
+        self._issuers: dict[str, set[str]] = {}
+        for provider in providers:
+            if key := self.own_key(provider):
+                self._issuers.setdefault(key, set()).add(provider.vendor or "")
+
+    def own_key(self, provider: Provider) -> str | None:
+        key = self._secrets.get(provider.api_key_env_var or "")
+        return None if key in self._not_keys else key
+
+    def brought(self, headers: Mapping[str, str], dialect: Dialect) -> Credential | None:
+        offered = {name: headers.get(name, "").rpartition(" ")[2] for name in ("x-api-key", "authorization")}
+        secrets = {name: secret for name, secret in offered.items() if secret and secret not in self._not_keys}
+        if not secrets:
+            return None
+        secret = secrets.get("authorization") or secrets["x-api-key"]
+        own = {
+            name: headers[name]
+            for name in CREDENTIAL_HEADERS
+            if name in headers and (name in secrets or name not in offered)
+        }
+        subscription = "authorization" in secrets and (
+            "chatgpt-account-id" in headers
+            or secret.startswith("sk-ant-oat")
+            or "oauth-" in headers.get("anthropic-beta", "")
+        )
+        return Credential(self._issuer(secret, dialect), subscription, dialect, secret, own)
+
+    def can_call(self, provider: Provider, credential: Credential | None) -> bool:
+        return _belongs(credential, provider) or provider.api_key_env_var is None or bool(self.own_key(provider))
+
+    def access(self, provider: Provider, dialect: Dialect, credential: Credential | None) -> Access:
+        base_url = provider.base_urls[dialect]
+        if credential and _belongs(credential, provider):
+            same_style = (dialect == "messages") == (credential.dialect == "messages")
+            headers = (
+                credential.headers
+                if same_style or credential.subscription
+                else _sent(credential.secret, provider, dialect)
+            )
+            login_url = provider.subscription_url if credential.subscription else None
+            return Access(login_url or base_url, credential.subscription, credential.secret, headers)
+        if key := self.own_key(provider):
+            return Access(base_url, False, key, _sent(key, provider, dialect))
+        if provider.api_key_env_var is None:
+            return Access(base_url)
+        raise missing_key([provider])
+
+    def _issuer(self, secret: str, dialect: Dialect) -> str:
+        """By the key's shape, else by the variable that holds it, else by whose API the agent thinks this is."""
+        if shape := _KEY_SHAPES.match(secret):
+            return str(shape.lastgroup)
+        issuers = self._issuers.get(secret, set()) or {DIALECT_VENDORS[dialect]}
+        return min(issuers - {""}, key=lambda vendor: (vendor != DIALECT_VENDORS[dialect], vendor), default="")
+
+
+def missing_key(providers: Collection[Provider]) -> Unauthorized:
+    names = " or ".join(dict.fromkeys(provider.name for provider in providers))
+    variables = " or ".join(dict.fromkeys(str(provider.api_key_env_var) for provider in providers))
+    return Unauthorized(
+        f"Shunt has no key for {names}, and the agent brought none for it. "
+        f"Set {variables} in Shunt's environment or in the .env of its config folder, then restart Shunt."
+    )
+
+
+def _belongs(credential: Credential | None, provider: Provider) -> bool:
+    return credential is not None and credential.vendor == provider.vendor
+
+
+def _sent(key: str, provider: Provider, dialect: Dialect) -> dict[str, str]:
+    bearer = {"authorization": f"Bearer {key}"}
+    if dialect != "messages":
+        return bearer
+    # Other providers' Messages endpoints are divided over which of the two headers they read.
+    return {"x-api-key": key} | ({} if provider.vendor == DIALECT_VENDORS["messages"] else bearer)

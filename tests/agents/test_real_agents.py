@@ -1,0 +1,181 @@
+"""Real agents, a real repository and real pytest. Only the model is scripted."""
+
+import shlex
+import time
+
+import pytest
+
+from shunt.demo.provider import Reply, shell
+from tests.support.repos import BROKEN_CALC, CALC, TEST_ADD, TEST_CALC, calc_repo
+from tests.support.sandbox import headless, is_installed
+
+pytestmark = pytest.mark.agents
+claude_and_codex = pytest.mark.parametrize("agent", ["claude", "codex"])
+
+MENDED = CALC + "\n\nPI = 3\n"
+
+
+class Models:
+    """Each model makes its next edit whenever it is given work, and then says that all is well."""
+
+    def __init__(self, **edits):
+        self.edits = edits
+        self.editing = False
+        self.while_thinking = lambda: None
+
+    def __call__(self, seen):
+        if not seen.tool_names:
+            return Reply("A title")
+        self.editing = not self.editing and bool(self.edits.get(seen.model))
+        if not self.editing:
+            self.while_thinking()
+            return Reply("Done. All the tests pass.", reasoning="That went well.")
+        files = self.edits[seen.model].pop(0)
+        command = " && ".join(f"printf %s {shlex.quote(text)} > {name}" for name, text in files.items())
+        return Reply(reasoning="I will edit.", calls=shell(seen, command).calls)
+
+
+@pytest.fixture
+def repo(shunt):
+    shunt.set_pool(middle=None)
+    return calc_repo(shunt.cwd)
+
+
+def run(shunt, agent, *extra, task="Improve calc.py."):
+    # A throwaway home has trusted no hook, and holds no other that this could let in.
+    trust = ["--dangerously-bypass-hook-trust"] if agent == "codex" else []
+    done = shunt.run("run", *headless(agent, task), *trust, *extra)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def story(shunt):
+    told = shunt.json("explain", "last")
+    models = {decision["decision_id"]: decision["model"] for decision in told["decisions"]}
+    return [(models[each["decision_id"]], each["verdict"], each["reason"]) for each in told["verdicts"]]
+
+
+@pytest.mark.parametrize(
+    ("agent", "dialect", "model"),
+    [
+        *[("claude", dialect, "auto") for dialect in ("messages", "chat", "responses")],
+        ("claude", "messages", "claude-sonnet-4-5"),
+        *[
+            ("codex", dialect, model)
+            for dialect in ("responses", "chat", "messages")
+            for model in ("auto", "gpt-5.5", "gpt-6.3-astra")
+        ],
+    ],
+)
+def test_through_shunt_start_the_ledger_holds_one_decision_the_cost_and_the_verdict(
+    shunt, provider, repo, agent, dialect, model
+):
+    shunt.set_pool([dialect])
+    provider.script = Models(small=[{"calc.py": BROKEN_CALC}])
+
+    done = shunt.box.run_agent(agent, f"{shunt.start().url}/v1", "Improve calc.py.", repo.root, model=model)
+    shunt.run("close", "last")
+
+    assert (done.returncode, provider.refusals) == (0, []), done.stdout + done.stderr
+    assert (repo.root / "calc.py").read_text() == BROKEN_CALC
+    told = shunt.json("explain", "last")
+    assert (len(told["decisions"]), story(shunt)) == (1, [("small", "fail", "broke")])
+    billed = sum(seen.usage.prompt_tokens + 5 * seen.usage.output_tokens for seen in provider.requests)
+    assert told["cost_usd"] == pytest.approx(billed / 1e6)
+
+
+@claude_and_codex
+@pytest.mark.parametrize("cheap_dialect", [None, "chat", "foreign"])
+def test_the_cheap_model_fails_twice_and_the_strong_one_finishes(shunt, provider, repo, agent, cheap_dialect):
+    if cheap_dialect:
+        dialect = {"claude": "responses", "codex": "messages"}[agent] if cheap_dialect == "foreign" else cheap_dialect
+        other = {"other": {"base_url": provider.url, "dialects": [dialect]}}
+        shunt.set_pool(providers=other, small={"provider": "other"}, middle=None)
+    provider.script = Models(
+        small=[{"calc.py": BROKEN_CALC}, {"calc.py": BROKEN_CALC + "#\n"}], large=[{"calc.py": MENDED}]
+    )
+
+    done = run(shunt, agent)
+
+    assert provider.refusals == []
+    assert story(shunt) == [("small", "fail", "broke")] * 2 + [("large", "pass", "no_regression")]
+    assert len({seen.dialect for seen in provider.requests}) == (2 if cheap_dialect else 1)
+    assert shunt.box.run(["pytest", "-q"], repo.root).returncode == 0
+    assert "small → large" in done.stderr.splitlines()[-3]
+    first, rescue = shunt.json("explain", "last")["decisions"]
+    assert (rescue["reason"], rescue["propensity"]) == ("rescue", None)
+    assert 0 < first["cost_usd"] < rescue["cost_usd"]
+
+
+@claude_and_codex
+def test_deleting_the_broken_test_is_no_pass_and_a_rescuer_that_fixes_nothing_fails_too(shunt, provider, repo, agent):
+    provider.script = Models(small=[{"calc.py": BROKEN_CALC}, {"tests/test_calc.py": TEST_CALC.replace(TEST_ADD, "")}])
+    done = run(shunt, agent)
+    weakened = [(model, "fail", "tests_weakened") for model in ("small", "large", "large")]
+    assert story(shunt) == [("small", "fail", "broke"), *weakened]
+    assert "top model" in done.stderr
+
+
+@claude_and_codex
+def test_a_question_runs_no_tests(shunt, provider, repo, agent, tmp_path):
+    repo.write({"conftest.py": f"open({str(tmp_path / 'ran')!r}, 'w').close()\n"})
+    provider.script = Models()
+    run(shunt, agent, task="What does add do?")
+    assert (story(shunt), (tmp_path / "ran").exists()) == ([("small", "none", "no_change")], False)
+
+
+@claude_and_codex
+def test_test_first_work_is_not_rescued(shunt, provider, repo, agent):
+    provider.script = Models(
+        small=[{"tests/test_mul.py": "from calc import mul\n\n\ndef test_mul():\n    assert mul(2, 3) == 6\n"}]
+    )
+    run(shunt, agent, task="Write a failing test for mul.")
+    assert story(shunt) == [("small", "none", "red_test_added")]
+
+
+@claude_and_codex
+def test_a_file_that_the_user_edits_mid_turn_is_not_rescued(shunt, provider, repo, agent):
+    provider.script = Models(small=[{"other.py": "x = 1\n"}])
+    provider.script.while_thinking = lambda: (time.sleep(0.2), repo.write({"calc.py": BROKEN_CALC}))
+    run(shunt, agent)
+    assert story(shunt) == [("small", "none", "overlap")]
+
+
+@claude_and_codex
+def test_a_spent_budget_stops_the_agent_with_its_message(shunt, provider, repo, agent):
+    shunt.set_router(budget={"max_session_usd": 0.000001})
+    provider.script = Models(small=[{"other.py": "x = 1\n"}])
+    done = shunt.run("run", *headless(agent, "Improve calc.py."))
+    assert (done.returncode, len(provider.requests)) == (1, 1)
+    assert "max_session_usd" in done.stdout + done.stderr
+
+
+def test_codex_skips_an_untrusted_hook_and_shunt_says_so(shunt, provider, repo):
+    provider.script = Models(small=[{"calc.py": BROKEN_CALC}])
+    done = shunt.run("run", *headless("codex", "Improve calc.py."))
+    assert "hook did not fire" in done.stderr
+    assert story(shunt) == [("small", "fail", "broke")]
+
+
+def test_claude_continues_a_session_on_its_route(shunt, provider, repo):
+    provider.script = Models()
+    url = f"{shunt.start().url}/v1"
+    wiring = {"ANTHROPIC_BASE_URL": url.removesuffix("/v1"), "ANTHROPIC_AUTH_TOKEN": "dummy"}
+    for extra in ([], ["--continue"]):
+        assert shunt.box.run([*headless("claude", "What does add do?"), *extra], repo.root, wiring).returncode == 0
+    told = shunt.json("explain", "last")
+    assert (len(told["decisions"]), told["turns"]) == (1, 2)
+
+
+def test_opencode_is_verified_at_exit(shunt, provider, repo):
+    provider.script = Models(small=[{"calc.py": BROKEN_CALC}])
+    run(shunt, "opencode")
+    assert story(shunt) == [("small", "fail", "broke")]
+
+
+@pytest.mark.skipif(not is_installed("aider"), reason="scripts/install-agents aider")
+def test_aider_is_verified_at_exit(shunt, provider, repo):
+    provider.script = lambda seen: Reply(f"calc.py\n```\n{BROKEN_CALC}```" if seen.streamed else "fix: add")
+    run(shunt, "aider", "--auto-commits", "calc.py")
+    assert story(shunt) == [("small", "fail", "broke")]
+    assert repo.git("log", "-1", "--format=%s") == "fix: add"

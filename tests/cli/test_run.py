@@ -1,0 +1,84 @@
+import json
+import signal
+
+import pytest
+
+from shunt.events import Verdict
+from tests.support.agent import Chat, one_tool_call_a_prompt
+from tests.support.launching import launched
+from tests.support.repos import BROKEN_CALC, calc_repo
+
+
+def claude_settings(server):
+    return json.loads(server.given["files"][server.given["args"][1]])
+
+
+def save_claude_settings(shunt, settings):
+    (shunt.box.home / ".claude").mkdir()
+    (shunt.box.home / ".claude/settings.json").write_text(json.dumps(settings))
+
+
+def test_several_launches_each_get_a_proxy_and_a_token_that_no_command_line_shows(shunt):
+    with launched(shunt, "claude", "-p", "--help") as one, launched(shunt, "codex") as two:
+        assert one.url != two.url
+        assert (one.ask().status, one.ask(headers=two.headers).status) == (200, 401)
+        assert one.given["args"][-2:] == ["-p", "--help"]
+        for server in (one, two):
+            assert server.headers["X-Shunt-Token"] not in " ".join(server.given["args"])
+        status, said = two.finish(3)
+    assert (status, "cannot verify" in said) == (3, True)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_reaches_the_agent_and_its_death_is_the_exit_status(shunt, number):
+    with launched(shunt, "claude") as server:
+        assert server.stop(number) == 128 + number
+
+
+def test_the_users_own_claude_settings_are_kept(shunt):
+    save_claude_settings(shunt, {"statusLine": {"type": "command", "command": "mine"}})
+    given = {"env": {"MINE": "1"}, "hooks": {"Stop": [{"hooks": []}]}}
+    with launched(shunt, "claude", "--settings", json.dumps(given), ANTHROPIC_CUSTOM_HEADERS="X-Team: a") as server:
+        settings = claude_settings(server)
+    assert ("statusLine" in settings, settings["env"]["MINE"], len(settings["hooks"]["Stop"])) == (False, "1", 2)
+    assert settings["env"]["ANTHROPIC_CUSTOM_HEADERS"].startswith("X-Team: a\n")
+
+
+def test_a_subscription_login_is_not_replaced_by_a_key_but_another_gateways_key_is(shunt):
+    shunt.write_models({})
+    (shunt.config_dir / ".env").write_text("ANTHROPIC_API_KEY=paid\n")
+    (shunt.box.home / ".claude.json").write_text('{"oauthAccount": {}}')
+    with launched(shunt, "claude") as server:
+        assert "ANTHROPIC_AUTH_TOKEN" not in claude_settings(server)["env"]
+
+    save_claude_settings(shunt, {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_AUTH_TOKEN": "theirs"}})
+    with launched(shunt, "claude") as server:
+        assert claude_settings(server)["env"]["ANTHROPIC_AUTH_TOKEN"] == server.headers["X-Shunt-Token"]
+
+
+def test_codex_hooks_are_defined_alike_on_every_launch_and_trust_is_never_bypassed(shunt, provider):
+    repo = calc_repo(shunt.cwd)
+    provider.script = one_tool_call_a_prompt
+    definitions = []
+    for _ in range(2):
+        with launched(shunt, "codex") as server:
+            definitions.append([arg for arg in server.given["args"] if "hook" in arg])
+    assert definitions[0] == definitions[1] and len(definitions[0]) == 2
+
+    with launched(shunt, "codex", "exec") as server:
+        Chat(server, repo, "s").turn({"calc.py": BROKEN_CALC})
+        _, said = server.finish()
+    assert "hook did not fire" in said and "fail (broke)" in said
+    assert [verdict.reason for verdict in shunt.events(Verdict)] == ["broke"]
+
+
+def test_a_hook_that_cannot_reach_shunt_lets_the_agent_go_on(shunt):
+    for environment in ({}, {"SHUNT_LAUNCH_URL": "http://127.0.0.1:9", "SHUNT_LAUNCH_TOKEN": "t"}):
+        done = shunt.run("hook", **environment)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_an_agent_that_can_bring_no_key_is_not_started_without_one(shunt):
+    shunt.write_models({})
+    with pytest.raises(AssertionError, match="OPENAI_API_KEY"), launched(shunt, "aider"):
+        pass
