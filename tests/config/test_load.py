@@ -112,6 +112,11 @@ def test_an_empty_file_or_section_means_the_defaults(tmp_path, text):
     assert (config.settings, config.custom_pool) == (RouterSettings(), None)
 
 
+def test_an_agent_with_a_blank_repository_has_none(tmp_path):
+    config = configured(tmp_path, router="router: {capture: {work_dirs: {claude: /Code, codex: }}}")
+    assert config.settings.capture.work_dirs == {"claude": "/Code"}
+
+
 def test_text_is_not_mistaken_for_another_type(tmp_path):
     capture = configured(tmp_path, router="router: {capture: {command: true, checks: ruff check}}").settings.capture
     assert (capture.command, capture.checks) == ("true", ("ruff check",))

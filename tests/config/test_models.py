@@ -113,7 +113,7 @@ def test_an_unheard_of_model_stays_unknown(tmp_path):
 
 
 def test_what_the_user_says_of_a_model_wins_over_the_catalog(tmp_path):
-    entry = "context_window: 50_000, efforts: [High, low], default_effort: LOW, vision: no, family: mine"
+    entry = "context_window: 50_000, efforts: [High, low], default_effort: LOW, vision: no, family: Mine"
     own = model(tmp_path, f"provider: anthropic, model_id: claude-haiku-5-5, {entry}")
     assert (own.context_window, own.efforts, own.default_effort) == (50_000, ("low", "high"), "low")
     assert (own.vision, own.family, own.max_output_tokens) == (False, "mine", 128_000)

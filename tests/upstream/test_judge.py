@@ -59,6 +59,12 @@ def test_secrets_are_redacted_before_the_text_is_cut():
     assert "sk-ant" not in body["state"] and "[redacted]" in body["state"]
 
 
+def test_a_key_of_no_known_shape_is_redacted_when_the_environment_holds_it():
+    secrets = {"JUDGE_KEY": "dummy", "ZAI_API_KEY": "0123.shapeless", "PWD": "/code/shop"}
+    _, [(_, body)] = ask(answer(), "In /code/shop, 0123.shapeless is refused", secrets)
+    assert body["state"] == "In /code/shop, [redacted] is refused"
+
+
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [

@@ -30,6 +30,8 @@ def command(as_json: bool) -> None:
     if folder / "models.yaml" in written:
         pool = f"models from {', '.join(vendors)}" if vendors else "its own vendor's models, on its own login"
         lines.append(f"Every agent now gets {pool}.")
+        if vendors:
+            lines.append("Calls are billed to those keys, except where an agent brings its own login for the vendor.")
     print_lines([*lines, "See the pool with `shunt models`."])
 
 

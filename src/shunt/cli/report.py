@@ -95,5 +95,5 @@ def _footer(report: Report, since: str | None) -> Iterator[str]:
         yield f"Left out: {tally({name: number for name, number in left_out.items() if number})}."
     if any(each.conclusion != "observed" for group in report.groups for each in group.subgroups):
         yield f"* Too few to conclude from: that takes {OBSERVED_DECISIONS} decisions in {OBSERVED_SESSIONS} sessions."
-    if report.groups:
+    if report.groups or report.skipped_rows:
         yield from ["", *report.caveats]

@@ -39,6 +39,8 @@ def _model(name: str, entry: dict[str, Any], providers: dict[str, Provider], pla
     for limit in ("context_window", "max_output_tokens"):
         if entry.get(limit) == 0:
             raise place.at(limit).expected("above 0", 0)
+    if family := entry.get("family"):
+        entry["family"] = family.lower()
     given = {key: value for key, value in entry.items() if value is not None}
     return _with_checked_efforts(replace(model, name=name, **given), place)
 

@@ -69,7 +69,7 @@ def read_value(value: object, kind: types.Type, place: Place) -> Any:
             return _read_section(value, kind, place)
         case types.DictType():
             entries = read_mapping(value, place).items()
-            return {key: read_value(item, kind.value_type, place.at(key)) for key, item in entries if item is not None}
+            return {key: read_value(item, kind.value_type, place.at(key)) for key, item in entries if item}
         case types.VarTupleType():
             items = value if isinstance(value, list | tuple) else [value]
             return tuple(read_value(item, kind.item_type, place) for item in items if item is not None)

@@ -13,12 +13,14 @@ from yarl import URL
 from shunt.config.addresses import is_loopback, is_private_in_transit
 from shunt.config.settings import JudgeSettings
 from shunt.events import Allocation, Depth
-from shunt.redact import redact
+from shunt.redact import MASK, redact
 
 MAX_TASK_CHARS = 8_000
 MAX_REPLY_BYTES = 64 * 1024
 TIMEOUT_SECONDS = 5.0
 
+_SECRET_NAMES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+_SHORTEST_SECRET = 8
 _SERVICES = {"openrouter.ai": "openrouter", "api.typesafe.ai": "typesafe"}
 _QUESTION = {
     "type": "choice",
@@ -100,7 +102,7 @@ async def _ask(
         raise _Failure("the turn has no task text")
     headers = _headers(settings, secrets)
     # Redacting comes first, since a secret cut in half is no longer recognised. A long paste would hold up the loop.
-    state = (await asyncio.to_thread(redact, task))[:MAX_TASK_CHARS]
+    state = (await asyncio.to_thread(_redacted, task, secrets))[:MAX_TASK_CHARS]
     question = {"model": settings.model, "state": state, "questions": {"depth": _QUESTION}}
     via = None if is_loopback(url) else proxy
     async with http.post(url, json=question, headers=headers, proxy=via, allow_redirects=False) as response:
@@ -112,6 +114,14 @@ async def _ask(
             if len(body) > MAX_REPLY_BYTES:
                 raise _Failure(f"the reply is over {MAX_REPLY_BYTES // 1024} KiB")
         return body
+
+
+def _redacted(task: str, secrets: Mapping[str, str]) -> str:
+    """Some keys have no shape to recognise them by, but those in Shunt's own environment are known."""
+    for name, value in secrets.items():
+        if name.upper().endswith(_SECRET_NAMES) and len(value) >= _SHORTEST_SECRET:
+            task = task.replace(value, MASK)
+    return redact(task)
 
 
 def _headers(settings: JudgeSettings, secrets: Mapping[str, str]) -> dict[str, str]:

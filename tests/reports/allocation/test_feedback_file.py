@@ -145,7 +145,9 @@ def test_a_conclusion_takes_twenty_decisions_in_three_sessions(only, decisions, 
     ],
 )
 def test_a_row_with_an_unknown_key_type_version_or_value_is_skipped_and_counted(tmp_path, row):
-    assert report_of_file(tmp_path, [*CLEAN, row]) == report_of_file(tmp_path, CLEAN) | {"skippedRows": 1}
+    report = report_of_file(tmp_path, [*CLEAN, row])
+    assert "skipped row is on line 6" in report["caveats"].pop()
+    assert report == report_of_file(tmp_path, CLEAN) | {"skippedRows": 1}
 
 
 @pytest.mark.parametrize(
@@ -155,13 +157,19 @@ def test_a_row_with_an_unknown_key_type_version_or_value_is_skipped_and_counted(
         (jsonl(CLEAN).replace("\n", "\r\n").encode(), 0),
         (("\n" + jsonl(CLEAN).replace("\n", "\n \t\n\n")).encode(), 0),
         (jsonl(CLEAN).rstrip().encode(), 0),
+        (jsonl(CLEAN).replace(": 1,", ": 1.0,").encode(), 0),
         (jsonl(CLEAN).encode() + '{"sessionId":"会'.encode()[:-1], 1),
         (b"not json\n" + jsonl(CLEAN).encode() + b"[" * 100_000, 2),
     ],
-    ids=["bom", "crlf", "blank lines", "no last newline", "torn last line", "garbage"],
+    ids=["bom", "crlf", "blank lines", "no last newline", "whole numbers with a point", "torn last line", "garbage"],
 )
 def test_a_file_as_it_is_really_saved_reads_like_a_clean_one(tmp_path, content, skipped):
-    assert report_of_file(tmp_path, content) == report_of_file(tmp_path, CLEAN) | {"skippedRows": skipped}
+    report, clean = report_of_file(tmp_path, content), report_of_file(tmp_path, CLEAN)
+    assert (report["groups"], report["coverage"], report["skippedRows"]) == (
+        clean["groups"],
+        clean["coverage"],
+        skipped,
+    )
 
 
 @pytest.mark.parametrize("content", [b"a,b\n1,2\n", jsonl(CLEAN).encode("utf-16")])

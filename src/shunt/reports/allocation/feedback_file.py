@@ -1,6 +1,5 @@
 """The report over an allocation-feedback.jsonl."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -16,6 +15,7 @@ from shunt.reports.allocation.rows import Binding, FactRow, FeedbackRow, Number,
 from shunt.reports.allocation.rules import NO_SNAPSHOT, Evidence, Subgroup, columns_of, group_of, standing_rating
 
 _CAVEAT = "This file records no turn ends or usage, so aborts, continuation, tokens, cost and verdicts are unknown."
+_SKIPPED = "it is not JSON, or has a missing or unknown key, type, version or value"
 _decode_binding = msgspec.json.Decoder(Binding).decode
 _decode_typed = msgspec.json.Decoder(FeedbackRow | FactRow).decode
 
@@ -45,34 +45,40 @@ class _Records:
     def __init__(self) -> None:
         self.sessions: defaultdict[str, _Session] = defaultdict(_Session)
         self.skipped = 0
+        self.first_skipped = (0, "")
+        """Its number and text."""
         self.unmatched = 0
 
     def read(self, lines: Iterable[str]) -> None:
-        for line in lines:
-            row = _parse(line)
-            if row is None:
-                self.skipped += not line.isspace()
-                continue
-            session = self.sessions[row.session_id]
-            decision = session.decisions.get(row.decision_id)
-            if decision is None:
-                decision = session.decisions[row.decision_id] = _Decision()
-            if isinstance(row, FactRow):
-                decision.exposed |= row.fact == "exposed"
-                decision.switched |= row.fact == "manual-switch"
-                continue
-            if isinstance(row, Binding) and row.message_id not in session.bound:
-                session.bound[row.message_id] = row.decision_id
-                if decision.subgroup is None:
-                    _describe(decision, row)
-            if row.feedback is UNSET:
-                continue
-            if session.bound.get(row.message_id) != row.decision_id:
-                self.unmatched += 1
-            elif decision.ratings:
-                decision.ratings.append((row.message_id, row.feedback))
-            else:
-                decision.ratings = [(row.message_id, row.feedback)]
+        for number, line in enumerate(lines, 1):
+            if row := _parse(line):
+                self._apply(row)
+            elif not line.isspace():
+                self.skipped += 1
+                if self.skipped == 1:
+                    self.first_skipped = number, line
+
+    def _apply(self, row: Row) -> None:
+        session = self.sessions[row.session_id]
+        decision = session.decisions.get(row.decision_id)
+        if decision is None:
+            decision = session.decisions[row.decision_id] = _Decision()
+        if isinstance(row, FactRow):
+            decision.exposed |= row.fact == "exposed"
+            decision.switched |= row.fact == "manual-switch"
+            return
+        if isinstance(row, Binding) and row.message_id not in session.bound:
+            session.bound[row.message_id] = row.decision_id
+            if decision.subgroup is None:
+                _describe(decision, row)
+        if row.feedback is UNSET:
+            return
+        if session.bound.get(row.message_id) != row.decision_id:
+            self.unmatched += 1
+        elif decision.ratings:
+            decision.ratings.append((row.message_id, row.feedback))
+        else:
+            decision.ratings = [(row.message_id, row.feedback)]
 
     def cells(self, since_ms: float | None) -> Iterator[Cell]:
         alike: Counter[tuple[Subgroup, str | None, Evidence]] = Counter()
@@ -81,7 +87,7 @@ class _Records:
             counted = [
                 (each.subgroup, each.effort, each.evidence())
                 for each in session.decisions.values()
-                if each.subgroup and (since_ms is None or (-math.inf if each.at is None else each.at) >= since_ms)
+                if each.subgroup and (since_ms is None or (each.at is not None and each.at >= since_ms))
             ]
             alike.update(counted)
             sessions.update({each[0] for each in counted})
@@ -101,19 +107,20 @@ def file_report(path: Path, since: str | None = None) -> Report:
     try:
         # A line torn in the middle of a character must cost only that line.
         with path.open(encoding="utf-8-sig", errors="replace") as lines:
-            opening = next((line for line in lines if not line.isspace()), None)
-            records.read([opening] if opening else [])
             records.read(lines)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
-    if opening and not records.sessions:
-        _refuse_other_formats(path, opening)
+    line_number, line = records.first_skipped
+    if records.skipped and not records.sessions:
+        _refuse_other_formats(path, line)
     report = build_report(records.cells(datetime.fromisoformat(since).timestamp() * 1000 if since else None))
     report.skipped_rows = records.skipped
     report.coverage.manual = None
     report.coverage.unmatched_ratings = records.unmatched
     report.coverage.undated = records.undated() if since else 0
     report.caveats.append(_CAVEAT)
+    if records.skipped:
+        report.caveats.append(f"The first skipped row is on line {line_number}: {_SKIPPED}.")
     return report
 
 

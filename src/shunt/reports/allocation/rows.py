@@ -19,7 +19,7 @@ class Snapshot(_Strict):
     applied_at: Number
     ms: Number
     """How long the decision service took."""
-    request_seq: int
+    request_seq: Number
     """The request of the session with which the route took effect, which may belong to an earlier turn."""
     decision_provider: str
     decision_model: str
@@ -30,7 +30,7 @@ class Snapshot(_Strict):
     mapping_version: str | Number | None = None
     confidence: float | dict[str, Raw] | None = None
     probabilities: dict[str, object] | None = None
-    request_turn: int | None = None
+    request_turn: Number | None = None
 
 
 class Binding(_Strict):
