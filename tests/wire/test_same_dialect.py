@@ -183,6 +183,13 @@ def test_chat_quirks_reach_the_history():
     assert len(answer["tool_call_id"]) <= 40
 
 
+def test_chat_reasoning_is_dropped_where_it_is_refused_or_signed_by_another_model():
+    said = {"role": "assistant", "content": "a", "reasoning_content": "hm", "reasoning_details": [{"signature": "s"}]}
+    asked = request("chat", user("go"), said, user("on"))
+    targets = (target("chat"), target("chat", moved=True), target("chat", quirks={"chat_reasoning": "refused"}))
+    assert [list(sent("chat", asked, to)["messages"][1]) for to in targets] == [list(said)[:n] for n in (4, 3, 2)]
+
+
 def test_chat_quirks_reach_the_settings():
     quirks = {"chat_thinking_switch": True, "chat_json_schema": False, "chat_stream_usage": False}
     quirks |= {"chat_session_field": "session_id", "chat_cache_marker": True, "refused_fields": ("store",)}

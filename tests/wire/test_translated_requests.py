@@ -113,6 +113,12 @@ def test_every_call_gets_one_result_directly_after_it():
     assert messages[4:] == [user("wait"), user("extra")]
 
 
+def test_results_come_in_the_order_of_their_calls():
+    history = [user("go"), assistant(tool_use("a"), tool_use("b")), user([tool_result("b"), tool_result("a")])]
+    results = sent("messages", request("messages", *history), "chat")["messages"][2:]
+    assert [result["tool_call_id"] for result in results] == ["a", "b"]
+
+
 def test_an_id_that_is_reused_in_a_later_turn_is_made_distinct():
     history = [user("go"), *round_of("chat", "call_0"), *round_of("chat", "call_0")]
     blocks = [message["content"][0] for message in sent("chat", request("chat", *history), "messages")["messages"][1:]]

@@ -61,7 +61,7 @@ class History:
         """The assistant's message, then one result for each of its calls, then whatever else came in answer."""
         waiting: dict[str, list[str]] = {}
         said = self._fit_assistant(said, waiting) if said else said
-        results: list[Part] = []
+        results: dict[str, Result] = {}
         later = []
         for message in answers:
             rest: list[Part] = []
@@ -69,14 +69,17 @@ class History:
                 if not isinstance(part, Result):
                     rest.append(part)
                 elif ids := waiting.get(part.call_id):
-                    results.append(self._fit_result(part, ids.pop(0), rest))
+                    part.call_id = ids.pop(0)
+                    results[part.call_id] = self._fit_result(part, rest)
                 else:
                     rest += part.parts
             if rest:
                 later.append(self._fit_input(message, rest))
-        results += [Result(call_id, [Text(wording.NO_RESULT)]) for ids in waiting.values() for call_id in ids]
+        # Agents list results as they finish, and some models pair them with calls by position.
+        calls = [part.id for part in said if isinstance(part, Call)]
+        ordered: list[Part] = [results.get(call) or Result(call, [Text(wording.NO_RESULT)]) for call in calls]
         step = [Message("assistant", said)] if said else []
-        return [*step, Message("tool", results), *later] if results else step + later
+        return [*step, Message("tool", ordered), *later] if ordered else step + later
 
     def _fit_assistant(self, parts: list[Part], waiting: dict[str, list[str]]) -> list[Part]:
         fitted: list[Part] = []
@@ -102,8 +105,7 @@ class History:
         call.name = self._name(call.name, call.namespace)
         waiting.setdefault(given, []).append(call.id)
 
-    def _fit_result(self, result: Result, call_id: str, attachments: list[Part]) -> Result:
-        result.call_id = call_id
+    def _fit_result(self, result: Result, attachments: list[Part]) -> Result:
         dialect = self._target.dialect
         for at, part in enumerate(result.parts):
             if isinstance(part, Media):
