@@ -137,7 +137,8 @@ def _storable(root: Path, paths: set[str], tracked: set[str]) -> list[str]:
 
 def _check_out_differences(root: Path, commit: str, folder: Path) -> tuple[list[str], list[str]]:
     """Writes the commit's version of each file that differs into `folder`. Returns all of its paths, and those."""
-    entries = dict(reversed(entry.split("\t", 1)) for entry in fields(git(root, "ls-tree", "-r", "-z", commit)))
+    rows = (entry.partition("\t") for entry in fields(git(root, "ls-tree", "-r", "-z", commit)))
+    entries = {path: header for header, _, path in rows}
     submodules = {path: header.split()[2] for path, header in entries.items() if header.startswith("160000")}
     committed = [path for path in entries if path not in submodules]
     env = without_filters(root)

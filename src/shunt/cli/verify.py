@@ -1,0 +1,73 @@
+"""`shunt verify`: judge the working tree against a revision."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+
+from shunt.cli.output import json_option, print_json, print_lines
+from shunt.config.load import Config, load_config
+from shunt.verify.arming import named_workspace
+from shunt.verify.judgement import Demand, Judgement
+from shunt.verify.verifier import Verifier
+from shunt.verify.workspace import find_workspace
+
+_EXIT_CODES = {"pass": 0, "fail": 1, "none": 3}
+_LISTED_TESTS = 20
+
+
+@click.command()
+@click.option("--work-dir", metavar="PATH", help="The repository, or a folder in it.  [default: here]")
+@click.option("--base", default="HEAD", show_default=True, metavar="REV", help="The revision to compare with.")
+@click.option("--task", default="", metavar="TEXT", help="What was asked for. It may require tests to pass.")
+@click.option("--until-green", is_flag=True, help="Require every test to pass.")
+@json_option
+def command(work_dir: str | None, base: str, task: str, until_green: bool, as_json: bool) -> None:
+    """Judge the working tree with the repository's tests. Exits 0 on pass, 1 on fail, 3 on no verdict."""
+    config = load_config({"router.capture.work_dir": work_dir})
+    logging.basicConfig(level=config.log_level.upper(), format="%(message)s")
+    try:
+        judgement = _judge(config, base, Demand(until_green, task, thorough=True))
+    except KeyboardInterrupt:
+        judgement = Judgement("none", "interrupted", detail="You stopped the test run.")
+    if as_json:
+        print_json(judgement)
+    else:
+        print_lines(_lines(judgement))
+    sys.exit(_EXIT_CODES[judgement.verdict])
+
+
+def _judge(config: Config, base: str, demand: Demand) -> Judgement:
+    capture, here = config.settings.capture, Path.cwd()
+    layer = f"work_dir ({config.sources['router.capture.work_dir']})"
+    workspace = named_workspace(capture.work_dir, layer, here) if capture.work_dir else find_workspace(here)
+    if not workspace:
+        return Judgement("none", "not_armed", detail=f"{here} is not in a git repository. Pass --work-dir.")
+    keys = [provider.api_key_env_var for provider in config.providers.values()]
+    hidden = set(filter(None, [*keys, config.settings.judge.api_key_env_var]))
+    verifier = Verifier(workspace, capture, config.data_dir, hidden)
+    verifier.snapshots.prune(time.time())
+    before, after = verifier.snapshots.of_revision(base), verifier.snapshots.take()
+    return verifier.judge(before, after, demand, progress=lambda step: print_lines([step], err=True))
+
+
+def _lines(judgement: Judgement) -> Iterator[str]:
+    yield from _section("Broke" if judgement.reason == "broke" else "Required", judgement.broke)
+    yield from _section("Fixed", judgement.fixed)
+    others = sorted(set(judgement.failing).difference(judgement.broke))
+    yield from _section("Also failing" if judgement.broke else "Failing", others)
+    if judgement.excerpt:
+        yield from (judgement.excerpt, "")
+    yield f"{judgement.verdict} ({judgement.reason}) in {judgement.seconds:.1f} s. {judgement.detail}"
+
+
+def _section(heading: str, tests: Sequence[str]) -> Iterator[str]:
+    if tests:
+        yield f"{heading}:"
+        yield from (f"  {test}" for test in tests[:_LISTED_TESTS])
+        if len(tests) > _LISTED_TESTS:
+            yield f"  and {len(tests) - _LISTED_TESTS} more"
+        yield ""

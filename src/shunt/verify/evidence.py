@@ -1,0 +1,83 @@
+"""What is known about one suite: up to four runs, and what reading the test code shows."""
+
+import re
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from shunt.verify.runners.base import Report, Status
+
+State: TypeAlias = Status | Literal["unloadable", "absent"]
+View: TypeAlias = Literal["after", "before", "old_tests", "new_tests"]
+
+RED = ("failed", "unloadable")
+WHOLE_SUITE = "(the whole suite)"
+
+
+class Evidence(Struct, frozen=True):
+    after: Report
+    before: Report | None = None
+    """None if the old code was not run."""
+    old_tests: Report | None = None
+    """The old tests on the new code. None if no test changed."""
+    new_tests: Report | None = None
+    """The new tests on the old code."""
+    required: frozenset[str] = frozenset()
+    edited: frozenset[str] = frozenset()
+    """Old tests whose file or data changed."""
+    loosened: frozenset[str] = frozenset()
+    """Old tests that lost an assertion, or had one rewritten."""
+    gutted: frozenset[str] = frozenset()
+    """Old tests that no longer assert anything."""
+    writes_tests: bool = False
+    """The change adds a test or an assertion."""
+    uninstalled: frozenset[str] = frozenset()
+    """Tests that need a dependency which is missing before and after."""
+    flaky: frozenset[str] = frozenset()
+    unreliable: frozenset[str] = frozenset()
+    """Tests whose result follows the place or the time of the run, not the code."""
+
+    def tests(self) -> list[str]:
+        """A load error that hides no known test stands in as one."""
+        reports = [report for report in (self.before, self.after, self.old_tests) if report]
+        if any(report.cases and not report.opaque for report in reports):
+            reports = [report for report in reports if not report.opaque]
+        tests = dict.fromkeys(test for report in reports for test in report.cases)
+        prefixes = {prefix for report in reports for prefix in report.load_errors}
+        hiding = [prefix for prefix in sorted(prefixes) if not any(test.startswith(prefix) for test in tests)]
+        return [*tests, *map(_stand_in, hiding)]
+
+
+def state(report: Report | None, test: str) -> State:
+    if report is None:
+        return "absent"
+    if test in report.cases:
+        return report.cases[test].status
+    return "absent" if _load_error(report, test) is None else "unloadable"
+
+
+def output_of(report: Report | None, test: str) -> str:
+    if report is None:
+        return ""
+    return report.cases[test].output if test in report.cases else _load_error(report, test) or ""
+
+
+def is_blank(report: Report | None) -> bool:
+    return not report or not (report.cases or report.load_errors)
+
+
+def bare_name(test: str) -> str:
+    """Without its file, class or parameters, so that it survives a move."""
+    name = re.split(r"::| > ", re.sub(r"[\[(].*", "", test, flags=re.DOTALL))[-1].strip()
+    return name.rpartition(".")[2] if " " not in name else name
+
+
+def _load_error(report: Report, test: str) -> str | None:
+    if report.opaque:  # A command that died before it could write its report.
+        return next((case.output for case in report.cases.values() if case.status == "failed"), None)
+    errors = report.load_errors.items()
+    return next((error for prefix, error in errors if test.startswith(prefix) or test == _stand_in(prefix)), None)
+
+
+def _stand_in(prefix: str) -> str:
+    return prefix.rstrip(":/.") or WHOLE_SUITE

@@ -1,0 +1,103 @@
+"""A pytest plugin that runs every wanted test, whatever the options say, and writes each result as it comes."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+HERE = Path(__file__).parent
+REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
+FOLDER = Path(REQUEST["folder"])
+ONLY = set(REQUEST["only"])
+ONLY_FILES = {test.partition("::")[0] for test in ONLY}
+IN_CHARGE = {"maxfail": 0, "usepdb": False, "trace": False, "lf": False, "stepwise": False, "looponfail": False}
+
+
+def relative(path: Any) -> str:
+    return Path(os.path.relpath(str(path), FOLDER)).as_posix()
+
+
+def name_of(root: Any, node_id: str) -> str:
+    """Relative to the suite's folder, and the same in every copy of the tree."""
+    file, separator, name = node_id.partition("::")
+    return relative(Path(str(root), file)) + separator + name.replace(REQUEST["root"], "")
+
+
+def ignores(path: Any) -> bool | None:
+    name = relative(path)
+    unwanted = ONLY_FILES and name not in ONLY_FILES and name.endswith(".py") and not name.endswith("__init__.py")
+    left_out = any(re.fullmatch(REQUEST["end_to_end"], part) for part in name.split("/"))
+    nested = any(f"{name}/".startswith(f"{folder}/") for folder in REQUEST["nested"])
+    return True if unwanted or left_out or nested else None
+
+
+class Recorder:
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.file = os.open(HERE / "results.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def write(self, event: str, node_id: str = "", output: str = "", seconds: float = 0) -> None:
+        record = {"event": event, "test": name_of(self.root, node_id), "output": output[-4000:], "seconds": seconds}
+        os.write(self.file, json.dumps(record).encode() + b"\n")
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.write("unloadable", report.nodeid, str(report.longrepr))
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.write("started", nodeid)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        is_subtest = hasattr(report, "context")
+        if report.failed:
+            self.write("failed", report.nodeid, str(report.longrepr), report.duration)
+        elif report.skipped and not is_subtest:
+            self.write("skipped", report.nodeid)
+        elif report.passed and report.when == "call" and not is_subtest:
+            self.write("passed", report.nodeid, seconds=report.duration)
+
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if exitstatus in (0, 1, 5):  # Passed, failed, found no test. The others mean that the run broke off.
+            self.write("finished")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> None:
+    # Keeps the user's --last-failed list. `-o cache_dir` is an error where the cache plugin is switched off.
+    early_config._inicache["cache_dir"] = str(HERE / "cache")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: Any) -> None:
+    vars(config.option).update(IN_CHARGE, continue_on_collection_errors=True)
+
+
+def pytest_configure(config: Any) -> None:
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Recorder(config.rootdir))
+
+
+if int(pytest.__version__.split(".")[0]) >= 7:
+
+    def pytest_ignore_collect(collection_path: Path) -> bool | None:
+        return ignores(collection_path)
+else:
+
+    def pytest_ignore_collect(path: Any) -> bool | None:  # type: ignore[misc]
+        return ignores(path)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    def wanted(item: Any) -> bool:
+        name = name_of(config.rootdir, item.nodeid)
+        file = name.partition("::")[0]
+        marked = any(re.fullmatch(REQUEST["end_to_end"], mark.name) for mark in item.iter_markers())
+        return not marked and not ignores(FOLDER / file) and (not ONLY or name in ONLY or file in ONLY)
+
+    items[:] = filter(wanted, items)

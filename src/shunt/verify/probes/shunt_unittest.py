@@ -1,0 +1,90 @@
+"""Runs unittest's discovery and writes each result as it comes."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+import unittest
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
+ONLY = set(REQUEST["only"])
+RESULTS = os.open(HERE / "results.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+
+def write(event: str, test: str = "", output: str = "", seconds: float = 0, file: str | None = None) -> None:
+    record = {"event": event, "test": test, "output": output[-4000:], "seconds": seconds, "file": file}
+    os.write(RESULTS, json.dumps(record).encode() + b"\n")
+
+
+def file_of(test: Any) -> str | None:
+    path = getattr(sys.modules.get(type(test).__module__), "__file__", None)
+    return path and Path(os.path.relpath(path, REQUEST["folder"])).as_posix()
+
+
+class Recorder(unittest.TestResult):
+    started = 0.0
+
+    def record(self, event: str, test: Any, error: Any = None) -> None:
+        output = self._exc_info_to_string(error, test) if error else ""  # type: ignore[attr-defined]
+        if isinstance(test, unittest.TestCase):
+            write(event, test.id(), output, time.monotonic() - self.started, file_of(test))
+        elif error:  # Described as "setUpClass (module.Class)".
+            write("unloadable", test.id().rpartition("(")[2].rstrip(")"), output)
+
+    def startTest(self, test: Any) -> None:
+        self.started = time.monotonic()
+        self.record("started", test)
+
+    def addSuccess(self, test: Any) -> None:
+        self.record("passed", test)
+
+    def addError(self, test: Any, err: Any) -> None:
+        self.record("failed", test, err)
+
+    def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
+        if err:
+            self.record("failed", test, err)
+
+    def addSkip(self, test: Any, reason: str) -> None:
+        self.record("skipped", getattr(test, "test_case", test))
+
+    def addExpectedFailure(self, test: Any, err: Any) -> None:
+        self.record("skipped", test)
+
+    addFailure = addError
+    addUnexpectedSuccess = addSuccess
+
+
+def is_left_out(module: str) -> bool:
+    nested = any(f"{module}.".startswith(folder.replace("/", ".") + ".") for folder in REQUEST["nested"])
+    return nested or any(re.fullmatch(REQUEST["end_to_end"], part) for part in module.split("."))
+
+
+def wanted(suite: Any) -> Iterator[Any]:
+    for test in suite:
+        if isinstance(test, unittest.TestSuite):
+            yield from wanted(test)
+        elif type(test).__name__ == "_FailedTest":
+            if not is_left_out(test._testMethodName):
+                write("unloadable", test._testMethodName, str(test._exception))
+        elif not is_left_out(type(test).__module__) and (not ONLY or test.id() in ONLY or file_of(test) in ONLY):
+            yield test
+
+
+def main() -> None:
+    # Discovery from the top does not enter a folder that is not a package.
+    loose = [name for name in ("tests", "test") if Path(name).is_dir() and not Path(name, "__init__.py").exists()]
+    suites = [unittest.TestLoader().discover(start) for start in (".", *loose)]
+    unittest.TestSuite(wanted(suites)).run(Recorder())
+    write("finished")
+
+
+if __name__ == "__main__":
+    main()

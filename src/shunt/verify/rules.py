@@ -1,0 +1,191 @@
+"""The verdict rules. Pure: evidence in, a ruling out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from shunt.events import Outcome
+from shunt.verify.evidence import RED, Evidence, bare_name, is_blank, output_of, state
+from shunt.verify.judgement import Reason
+
+
+class Row(NamedTuple):
+    verdict: Outcome
+    reason: Reason
+    because: str
+    """`{tests}` stands for the tests that fit the row."""
+
+
+BROKE = Row("fail", "broke", "Passed on the old code and not on the new: {tests}.")
+REQUIRED_WEAKENED = Row("fail", "tests_weakened", "Required, but deleted, skipped, deselected or gutted: {tests}.")
+STILL_FAILING = Row("fail", "still_failing", "Required, and still failing: {tests}.")
+NOTHING_RAN = Row("none", "environment", "No test ran. Install what the suite needs, or set router.capture.command.")
+NO_BASELINE = Row(
+    "none", "environment", "No test ran in a scratch copy of the old code. The suite may need ignored build output."
+)
+UNINSTALLED = Row("none", "environment", "A dependency is missing, before and after, for {tests}. Install it.")
+UNRELIABLE = Row(
+    "none",
+    "environment",
+    "The same code gave another result at another time or in a scratch copy: {tests}. Look for a service, an ignored "
+    "folder or an absolute path that this depends on.",
+)
+FLAKY = Row("none", "flaky", "Did not give the same result when run again: {tests}. Mend or skip what is flaky.")
+WEAKENED = Row("none", "tests_weakened", "Not passing on the new code, and deleted, skipped or gutted: {tests}.")
+EXPECTATIONS_CHANGED = Row(
+    "none",
+    "expectations_changed",
+    "Edited to expect the new behaviour: {tests}. Only you know if that was meant; `shunt flag` records it.",
+)
+RED_TEST_ADDED = Row("none", "red_test_added", "Only newly written tests fail: {tests}.")
+PROVED = Row("pass", "proved", "Failed on the old code and passes now: {tests}.")
+ALREADY_RED = Row("none", "already_red", "Failed before the change too: {tests}. Mend or skip old failures.")
+GREEN = Row("pass", "no_regression", "The tests pass.")
+
+TABLE = (
+    *(BROKE, REQUIRED_WEAKENED, STILL_FAILING, NOTHING_RAN, NO_BASELINE, UNINSTALLED, UNRELIABLE, FLAKY, WEAKENED),
+    *(EXPECTATIONS_CHANGED, RED_TEST_ADDED, PROVED, ALREADY_RED, GREEN),
+)
+"""The first row that fits decides. Trouble with one test or suite does not hide a confirmed failure of another."""
+
+_MISSING_NAME = re.compile(
+    r"ImportError|ModuleNotFoundError|module '[\w.]+' has no attribute|<module .*> (?:does not have|has no)"
+    r"|Cannot find (?:module|package)|is not a (?:function|constructor)|LoadError|uninitialized constant"
+    r"|UndefinedFunctionError|Call to undefined|Class \S+ not found"
+)
+_BAD_SYNTAX = re.compile(r"(?:Syntax|Indentation|Tab|Parse)Error(?!.*(?:provide an export|Named export))|syntax error")
+
+
+class Ruling(Struct, frozen=True):
+    row: Row
+    findings: dict[Row, list[str]]
+
+    @property
+    def tests(self) -> list[str]:
+        return self.findings.get(self.row, [])
+
+
+def decide(evidence: Evidence) -> Ruling:
+    if not (_ran(evidence, "after") or _ran(evidence, "before")):
+        return Ruling(NOTHING_RAN, {})
+    successors = _Successors(evidence)
+    findings: dict[Row, list[str]] = defaultdict(list)
+    for test in evidence.tests():
+        if row := _doubted(evidence, test, _finding(evidence, test, successors)):
+            findings[row].append(test)
+    rows = {*findings, GREEN if _ran(evidence, "after") or findings else NOTHING_RAN}
+    blind = evidence.before is not None and is_blank(evidence.before) and is_blank(evidence.new_tests)
+    if blind and (findings or evidence.old_tests is not None):
+        rows.add(NO_BASELINE)
+    return Ruling(first_of(rows), dict(findings))
+
+
+def first_of(rows: Iterable[Row]) -> Row:
+    return min(rows, key=TABLE.index)
+
+
+def _ran(evidence: Evidence, view: str) -> bool:
+    """A file that does not load counts, unless that is for want of a dependency."""
+    report = getattr(evidence, view)
+    if report is None:
+        return False
+    some_file_loads = any(prefix.endswith(("::", ".")) for prefix in report.load_errors) and not evidence.uninstalled
+    return some_file_loads or any(case.status != "skipped" for case in report.cases.values())
+
+
+def _doubted(evidence: Evidence, test: str, row: Row | None) -> Row | None:
+    if row is None or not (test in evidence.flaky or test in evidence.unreliable):
+        return row
+    if row is PROVED:
+        return None
+    return FLAKY if test in evidence.flaky else UNRELIABLE
+
+
+def _finding(evidence: Evidence, test: str, successors: "_Successors") -> Row | None:
+    was, now = state(evidence.before, test), state(evidence.after, test)
+    if now in RED:
+        return _red(evidence, test)
+    unedited = state(evidence.old_tests or evidence.after, test)
+    if was in ("absent", "skipped") or (was == "unloadable" and unedited == "absent"):
+        return PROVED if now == "passed" and _fails_on_old_code(evidence, test) else None
+    if now != "passed":
+        return _gone(evidence, test, successors)
+    if test in evidence.gutted and (test in evidence.required or unedited in RED):
+        return _weakened(evidence, test)
+    if unedited in RED:
+        blind = was == "passed" and unedited == "failed" and state(evidence.new_tests, test) == "passed"
+        return _weakened(evidence, test) if blind and test in evidence.loosened else EXPECTATIONS_CHANGED
+    if was in RED:
+        return PROVED if unedited == "passed" else None
+    return None
+
+
+def _red(evidence: Evidence, test: str) -> Row:
+    was = state(evidence.before, test)
+    if was == "passed" and not _written_ahead_of_the_code(evidence, test):
+        return BROKE
+    if test in evidence.required:
+        return UNINSTALLED if test in evidence.uninstalled else STILL_FAILING
+    return ALREADY_RED if was in RED else RED_TEST_ADDED
+
+
+def _written_ahead_of_the_code(evidence: Evidence, test: str) -> bool:
+    """The test as it was still passes, so it is the new test code that is red."""
+    if state(evidence.old_tests, test) != "passed":
+        return False
+    if state(evidence.after, test) == "failed":
+        return test in evidence.edited
+    return evidence.writes_tests and not _BAD_SYNTAX.search(output_of(evidence.after, test))
+
+
+def _fails_on_old_code(evidence: Evidence, test: str) -> bool:
+    """Any new test of a new function fails to import it, however little it checks."""
+    return state(evidence.new_tests, test) == "failed" and not _MISSING_NAME.search(output_of(evidence.new_tests, test))
+
+
+def _gone(evidence: Evidence, test: str, successors: "_Successors") -> Row | None:
+    """An old test that is now absent or skipped."""
+    unedited = state(evidence.old_tests or evidence.after, test)
+    if state(evidence.after, test) == "absent":
+        heirs = successors.namesakes(test)
+        if unedited in RED and heirs:
+            blind = state(evidence.before, test) == "passed" and unedited == "failed"
+            blind = blind and all(state(evidence.new_tests, heir) == "passed" for heir in heirs)
+            return _weakened(evidence, test) if blind or test in evidence.gutted else EXPECTATIONS_CHANGED
+        if unedited == "passed" and (heirs or successors.any_beside(test)):
+            return PROVED if state(evidence.before, test) in RED else None
+        if unedited == "absent" and successors.still_has_variants(test):
+            return None  # Its parameters come from the code.
+        if unedited == "unloadable" and successors.any_beside(test):
+            return EXPECTATIONS_CHANGED  # Renamed along with what it tests.
+    return None if unedited == "passed" and test not in evidence.required else _weakened(evidence, test)
+
+
+def _weakened(evidence: Evidence, test: str) -> Row:
+    return REQUIRED_WEAKENED if test in evidence.required else WEAKENED
+
+
+class _Successors:
+    """The tests that may have taken an old one's place: moved, renamed or given other parameters."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        running = [test for test, case in evidence.after.cases.items() if case.status != "skipped"]
+        self._functions = {test.partition("[")[0] for test in running if "[" in test}
+        self._old = evidence.before.cases if evidence.before else {}
+        new = [test for test in running if test not in self._old]
+        self._files = {evidence.after.cases[test].file for test in new}
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for test in new:
+            self._by_name[bare_name(test)].append(test)
+
+    def namesakes(self, test: str) -> list[str]:
+        return self._by_name.get(bare_name(test), [])
+
+    def any_beside(self, test: str) -> bool:
+        return test in self._old and self._old[test].file in self._files
+
+    def still_has_variants(self, test: str) -> bool:
+        return test.partition("[")[0] in self._functions

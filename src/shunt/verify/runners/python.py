@@ -1,0 +1,123 @@
+"""What pytest and unittest share: finding the project and its interpreter, and talking to a probe."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from shunt.verify import probes
+from shunt.verify.runners.base import END_TO_END, Case, Report, Run, Runner
+from shunt.verify.runners.results import text_of
+
+_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "requirements.txt")
+_PYTEST_SIGNS = (*_MARKERS, ".pytest.ini", ".pytest.toml", "requirements-dev.txt", "requirements-test.txt")
+_TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|tests?|[^/]*_test)\.py$")
+_TEST_FOLDERS = {"test", "tests", "testing"}
+_SAMPLED_FILES = 20
+_PYTHON = "Scripts/python.exe" if os.name == "nt" else "bin/python"
+
+
+class PythonRunner(Runner):
+    sources = ("*.py", "*.pyi", "*.pyx")
+    tests = (
+        *("tests/*", "test/*", "*/tests/*", "*/test/*"),
+        *("test_*.py", "*/test_*.py", "*_test.py", "tests.py", "*/tests.py", "test.py"),
+    )
+    selects_files = True
+    probe: str
+
+    def stands_alone(self, folder: Path) -> bool:
+        return folder.name not in _TEST_FOLDERS and any((folder / name).is_file() for name in _MARKERS)
+
+    def prefix_of(self, unloadable: str) -> str:
+        """The start of the ids that this file, module or class hides."""
+        raise NotImplementedError
+
+    def install_probe(self, run: Run) -> dict[str, str]:
+        shutil.copy(Path(probes.__file__).with_name(f"{self.probe}.py"), run.reports)
+        request = {
+            "folder": str(run.folder),
+            "root": str(_up_to_the_root(run.folder)[-1]),
+            "only": list(run.only),
+            "nested": list(run.nested),
+            "end_to_end": END_TO_END,
+        }
+        (run.reports / "request.json").write_text(json.dumps(request), encoding="utf-8")
+        return {"PYTHONPATH": os.pathsep.join(filter(None, [run.environ.get("PYTHONPATH"), str(run.reports)]))}
+
+    def read(self, run: Run, output: str, exit_code: int) -> Report:
+        cases: dict[str, Case] = {}
+        load_errors: dict[str, str] = {}
+        crashed = Case("failed", f"The run ended during this test.\n{output[-2000:]}")
+        finished = False
+        for line in text_of(run.reports / "results.jsonl").split("\n")[:-1]:
+            record = json.loads(line)
+            event, test = record["event"], record["test"]
+            if event == "finished":
+                finished = True
+            elif event == "unloadable":
+                load_errors[self.prefix_of(test)] = record["output"]
+            elif event == "started":
+                cases.setdefault(test, crashed)
+            elif cases.get(test, crashed) is crashed or cases[test].status != "failed":
+                file = record.get("file") or test.partition("::")[0]
+                cases[test] = Case(event, record["output"], file, record["seconds"])
+        if not finished and (cases or "Traceback" in output or "while loading conftest" in output):
+            load_errors[""] = output[-4000:]
+        return Report(cases, load_errors)
+
+
+def framework_in(folder: Path, files: Sequence[str]) -> str | None:
+    """pytest, unless every sign points to unittest. The tests of a project further down do not count."""
+    projects = tuple(
+        f"{path.parent}/"
+        for path in (PurePosixPath(file) for file in files if file.endswith(_MARKERS) and "/" in file)
+        if path.name in _MARKERS and path.parent.name not in _TEST_FOLDERS
+    )
+    own = [file for file in files if file.endswith(".py") and not file.startswith(projects)]
+    tests = [file for file in own if _TEST_FILE.search(file)]
+    settings = "\n".join(text_of(folder / name) for name in _PYTEST_SIGNS)
+    if not tests:
+        configured = re.search(r"^\[(?:tool[.:])?pytest\b", settings, re.MULTILINE)
+        return "pytest" if configured and own and not projects else None
+    if "pytest" in settings or (folder / "pytest.ini").exists() or any(file.endswith("conftest.py") for file in own):
+        return "pytest"
+    texts = [text_of(folder / file) for file in tests[:_SAMPLED_FILES]]
+    if any(re.search(r"^(?:import pytest|from pytest|(?:async )?def test|class Test\w*:)", t, re.M) for t in texts):
+        return "pytest"
+    return "unittest" if any("unittest" in text or "TestCase" in text for text in texts) else None
+
+
+def interpreter(run: Run, tool: str | None = None) -> str:
+    """The project's own environment, else the Python on PATH that has `tool`, else the first there."""
+    return str(next((python for python in _interpreters(run, tool) if python.is_file()), "python"))
+
+
+def _interpreters(run: Run, tool: str | None) -> Iterator[Path]:
+    names = filter(None, (run.environ.get("UV_PROJECT_ENVIRONMENT"), ".venv", "venv", "env"))
+    folders = (*_up_to_the_root(run.folder), *_up_to_the_root(run.live_folder))
+    yield from [folder / name / _PYTHON for name in names for folder in folders]
+    path = run.environ.get("PATH")
+    if (run.live_folder / "poetry.lock").exists() and (poetry := shutil.which("poetry", path=path)):
+        asked = subprocess.run(
+            [poetry, "env", "info", "--executable"],
+            cwd=run.live_folder,
+            env=run.environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        yield Path(os.fsdecode(asked.stdout).strip())
+    if active := run.environ.get("VIRTUAL_ENV"):
+        yield Path(active, _PYTHON)
+    if program := tool and shutil.which(tool, path=path):
+        yield from (Path(program).resolve().with_name(name) for name in ("python", "python3"))
+    yield from map(Path, filter(None, (shutil.which(name, path=path) for name in ("python", "python3"))))
+
+
+def _up_to_the_root(folder: Path) -> list[Path]:
+    folders = [folder, *folder.parents]
+    depth = next((depth for depth, above in enumerate(folders) if (above / ".git").exists()), 0)
+    return folders[: depth + 1]

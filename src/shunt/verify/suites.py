@@ -1,0 +1,136 @@
+"""Finds a repository's test suites."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from shunt.config.settings import CaptureSettings
+from shunt.verify.runners import RUNNERS
+from shunt.verify.runners.base import END_TO_END, Run, Runner
+from shunt.verify.runners.command import Check, Command
+
+_MAX_DEPTH = 4
+_PROJECT_SIGN = re.compile(
+    r"(?:^|/)(?:tests?/|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
+    r"|CMakeLists\.txt|requirements\.txt|[^/]*\.(?:toml|ini|cfg|gradle|kts|sln|slnx|[cf]sproj|vbproj|bats))$)"
+)
+_NOT_A_SUITE = re.compile(
+    r"\..*|_*(?:fixtures?|mocks)_*|testdata|examples?|samples?|templates?|vendor(?:ed)?|third[-_]?party|node_modules"
+)
+
+
+@dataclass(frozen=True)
+class Suite:
+    runner: Runner
+    folder: str
+    """From the repository's root, ending in a slash. The root itself is ""."""
+    nested: tuple[str, ...] = ()
+
+    @property
+    def is_custom(self) -> bool:
+        return isinstance(self.runner, Check)
+
+    @property
+    def is_check(self) -> bool:
+        return type(self.runner) is Check
+
+    @property
+    def id_prefix(self) -> str:
+        return "" if self.is_custom else self.folder
+
+    @property
+    def label(self) -> str:
+        return f"{self.runner.name} in {self.folder}" if self.folder else self.runner.name
+
+    def is_source(self, path: str) -> bool:
+        return _matches(path.rpartition("/")[2], self.runner.sources)
+
+    def is_test(self, path: str) -> bool:
+        return path.startswith(self.folder) and _matches(path.removeprefix(self.folder), self.runner.tests)
+
+    def is_setting(self, path: str) -> bool:
+        return path.startswith(self.folder) and _matches(path.removeprefix(self.folder), self.runner.settings)
+
+    def command(self, root: Path, environ: Mapping[str, str]) -> str:
+        """As shown to the user. It is the same from run to run."""
+        command = self.runner.name
+        if not self.is_custom:
+            with TemporaryDirectory() as reports:
+                run = Run(root / self.folder, root / self.folder, Path(reports), environ)
+                command = shlex.join(self.runner.invocation(run).argv).replace(reports, "$REPORTS")
+        return f"cd {shlex.quote(self.folder)} && {command}" if self.folder else command
+
+
+def folder_of(work_dir: Path, root: Path) -> str:
+    return "".join(f"{part}/" for part in work_dir.relative_to(root).parts)
+
+
+def find_suites(root: Path, files: Sequence[str], work_folder: str, capture: CaptureSettings) -> list[Suite]:
+    """`root` is the user's tree or a copy of it."""
+    checks = [Suite(Check(check), work_folder) for check in capture.checks]
+    if capture.command:
+        return [Suite(Command(capture.command, RUNNERS), work_folder), *checks]
+    return [*_for_work_folder(_declared(root, files, work_folder), work_folder), *checks]
+
+
+def may_declare_a_suite(path: str) -> bool:
+    return bool(_PROJECT_SIGN.search(path))
+
+
+def _declared(root: Path, files: Sequence[str], work_folder: str) -> list[Suite]:
+    suites: list[Suite] = []
+    for folder, below in sorted(_candidates(files, work_folder).items()):
+        for runner in RUNNERS:
+            above = any(suite.runner.sources == runner.sources and _is_below(folder, suite) for suite in suites)
+            if (not above or runner.stands_alone(root / folder)) and runner.declared_in(root / folder, below):
+                suites.append(Suite(runner, folder))
+    return [replace(suite, nested=_nested_in(suite, suites)) for suite in suites]
+
+
+def _candidates(files: Sequence[str], work_folder: str) -> dict[str, list[str]]:
+    """The folders that may hold a project, each with the files below it."""
+    folders = {"", *_folders_above(work_folder)}
+    for file in files:
+        for sign in _PROJECT_SIGN.finditer(file):
+            folder = file[: sign.start() + 1] if sign[0].startswith("/") else ""
+            if folder not in folders and folder.startswith(work_folder) and _is_open(folder.removeprefix(work_folder)):
+                folders.add(folder)
+    below: dict[str, list[str]] = defaultdict(list)
+    for file in files:
+        for folder in folders.intersection(["", *_folders_above(file)]):
+            below[folder].append(file.removeprefix(folder))
+    return below
+
+
+def _is_open(folder: str) -> bool:
+    names = folder.split("/")[:-1]
+    closed = any(_NOT_A_SUITE.fullmatch(name) or re.fullmatch(END_TO_END, name) for name in names)
+    return len(names) <= _MAX_DEPTH and not closed and not {"test", "tests"}.intersection(names[:-1])
+
+
+def _for_work_folder(suites: list[Suite], work_folder: str) -> list[Suite]:
+    """Those in it and below it. Where it has none of its own, also the nearest above."""
+    nearest = max((suite.folder for suite in suites if work_folder.startswith(suite.folder)), key=len, default=None)
+    return [suite for suite in suites if suite.folder.startswith(work_folder) or suite.folder == nearest]
+
+
+def _nested_in(outer: Suite, suites: list[Suite]) -> tuple[str, ...]:
+    inner = (suite for suite in suites if suite.runner.sources == outer.runner.sources)
+    return tuple(suite.folder.removeprefix(outer.folder)[:-1] for suite in inner if _is_below(suite.folder, outer))
+
+
+def _is_below(folder: str, suite: Suite) -> bool:
+    return folder != suite.folder and folder.startswith(suite.folder)
+
+
+def _folders_above(path: str) -> list[str]:
+    return [path[: slash.end()] for slash in re.finditer("/", path)]
+
+
+def _matches(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(path, pattern) for pattern in patterns)

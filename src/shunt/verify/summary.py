@@ -1,0 +1,68 @@
+"""Turns the findings on each suite into one judgement."""
+
+from collections.abc import Iterable, Sequence
+
+from shunt.redact import redact
+from shunt.verify import rules
+from shunt.verify.evidence import RED, output_of, state
+from shunt.verify.judgement import Judgement
+from shunt.verify.trial import Finding
+
+_NAMED_TESTS = 3
+_QUOTED_TESTS = 3
+_QUOTED_LINES = 20
+_QUOTED_CHARS = 900
+
+
+def judgement_of(findings: Sequence[Finding]) -> Judgement:
+    row = rules.first_of(finding.ruling.row for finding in findings)
+    deciding = [finding for finding in findings if finding.ruling.row is row]
+    detail = row.because.format(tests=_listed(_fitting(deciding, [row])))
+    if row in (rules.NOTHING_RAN, rules.NO_BASELINE):
+        detail = f"{deciding[0].suite.label}: {detail}{_last_words(deciding[0])}"
+    red = [(f, test) for f in findings for test in f.evidence.tests() if state(f.evidence.after, test) in RED]
+    broke = _fitting(findings, [other for other in rules.TABLE if other.verdict == "fail"])
+    blamed = set(broke)
+    quoted = [(test, output_of(f.evidence.after, test)) for f, test in red if test in blamed or not blamed]
+    return Judgement(
+        row.verdict,
+        row.reason,
+        broke=broke,
+        fixed=_fitting(findings, [rules.PROVED]),
+        failing=tuple(test for _, test in red),
+        detail=detail,
+        excerpt=_excerpt(quoted),
+    )
+
+
+def _fitting(findings: Sequence[Finding], rows: Sequence[rules.Row]) -> tuple[str, ...]:
+    return tuple(test for row in rows for finding in findings for test in finding.ruling.findings.get(row, ()))
+
+
+def _listed(tests: Sequence[str]) -> str:
+    more = len(tests) - _NAMED_TESTS
+    return ", ".join(tests[:_NAMED_TESTS]) + (f" and {more} more" if more > 0 else "")
+
+
+def _last_words(finding: Finding) -> str:
+    said = finding.crash or next(iter(finding.evidence.after.load_errors.values()), "")
+    lines = redact(said).strip().splitlines()
+    return f" It said: {lines[-1].strip()[:200]}" if lines else ""
+
+
+def _excerpt(outputs: Iterable[tuple[str, str]]) -> str:
+    """A load error is quoted once, however many tests it hides."""
+    first_with: dict[str, str] = {}
+    for test, output in outputs:
+        if len(first_with) < _QUOTED_TESTS:
+            first_with.setdefault(output, test)
+    return "\n\n".join(f"{test}\n{_shortened(redact(output))}".strip() for output, test in first_with.items())
+
+
+def _shortened(output: str) -> str:
+    """Some runners say what went wrong first, and others last."""
+    lines = output.strip().splitlines()
+    half = _QUOTED_LINES // 2
+    text = "\n".join(lines if len(lines) <= _QUOTED_LINES else [*lines[:half], "...", *lines[-half:]])
+    half = _QUOTED_CHARS // 2
+    return text if len(text) <= _QUOTED_CHARS else f"{text[:half]}\n...\n{text[-half:]}"

@@ -1,0 +1,239 @@
+"""Gathers the evidence on one suite, running no more than the ruling needs, and confirms what the ruling rests on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from shunt.verify import rules
+from shunt.verify.edits import TestEdits
+from shunt.verify.evidence import RED, Evidence, View, is_blank, output_of, state
+from shunt.verify.lab import Lab, Result
+from shunt.verify.required import Required
+from shunt.verify.runners.base import Case, Report
+from shunt.verify.suites import Suite
+
+_WITNESS_SHARE = 0.02
+_WITNESS_SECONDS = 0.2
+_NOT_INSTALLED = re.compile(r"No module named '(\w+)|Cannot find (?:module|package) '([@\w-]+)")
+_DOING: dict[View, str] = {
+    "after": "the new code",
+    "before": "the old code",
+    "old_tests": "the old tests on the new code",
+    "new_tests": "the new tests on the old code",
+}
+_RESTS_ON: dict[rules.Row, tuple[View, ...]] = {
+    rules.BROKE: ("before",),
+    rules.REQUIRED_WEAKENED: ("old_tests", "before"),
+    rules.STILL_FAILING: (),
+    rules.WEAKENED: ("old_tests",),
+    rules.EXPECTATIONS_CHANGED: ("old_tests",),
+    rules.RED_TEST_ADDED: (),
+    rules.PROVED: ("new_tests", "before"),
+}
+"""Besides the new code's own result."""
+
+
+@dataclass(frozen=True)
+class Question:
+    before: str
+    after: str
+    required: Required
+    thorough: bool
+    confirmations: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    suite: Suite
+    evidence: Evidence
+    ruling: rules.Ruling
+    crash: str | None
+
+
+class Trial:
+    def __init__(self, lab: Lab, suite: Suite, edits: TestEdits, question: Question, scope: Sequence[str] = ()) -> None:
+        """With a `scope`, only those tests or files are looked at."""
+        self._lab, self._suite, self._edits, self._question, self._scope = lab, suite, edits, question, scope
+        self._trees: dict[View, str] = {"before": question.before, "after": question.after}
+        self._remembered = False
+
+    def hold(self) -> Finding:
+        result = self._lab.on_new_code(self._suite, self._scope, f"running {_DOING['after']}")
+        evidence = self._gather(self._report(result))
+        confirmed: set[str] = set()
+        while (ruling := rules.decide(evidence)).row in _RESTS_ON and confirmed.isdisjoint(ruling.tests):
+            witnesses = _witnesses(ruling.tests, evidence, result.seconds)
+            flaky, unreliable = self._confirm(evidence, ruling.row, witnesses)
+            confirmed.update(set(witnesses) - flaky - unreliable)
+            evidence = replace(evidence, flaky=evidence.flaky | flaky, unreliable=evidence.unreliable | unreliable)
+        return Finding(self._suite, evidence, ruling, result.crash)
+
+    def _gather(self, after: Report) -> Evidence:
+        before = self._baseline(after)
+        evidence = Evidence(after, before)
+        if before is not None and self._edits and self._question.before != self._question.after:
+            evidence = self._cross(evidence, before)
+        tests = evidence.tests()
+        required = self._question.required
+        if self._suite.is_check:  # "The tests" in a prompt does not mean the linter.
+            required = Required(required.until_green, reported=required.reported)
+        failed_before = {test for test in tests if state(before, test) in RED}
+        uninstalled = frozenset(test for test in failed_before if self._lacks_a_dependency(evidence, test))
+        return replace(evidence, required=frozenset(required.among(tests, failed_before)), uninstalled=uninstalled)
+
+    def _baseline(self, after: Report) -> Report | None:
+        question = self._question
+        if question.before == question.after:
+            return after
+        if cached := self._lab.cached(self._suite, question.before):
+            self._remembered = True
+            return _within(cached.report, after) if self._scope else cached.report
+        all_passed = rules.decide(Evidence(after)).row is rules.GREEN
+        if all_passed and not (self._edits or question.required or question.thorough):
+            return None
+        return self._look("before", self._scope)
+
+    def _cross(self, evidence: Evidence, before: Report) -> Evidence:
+        """Tells a change of the code from a change of the tests, by running each side's tests on the other's code."""
+        edits, after = self._edits, evidence.after
+        self._trees["old_tests"] = edits.old_tests_on(self._question.after)
+        self._trees["new_tests"] = edits.new_tests_on(self._question.before)
+        files = {case.file for report in (before, after) for case in report.cases.values()}
+        affected = [
+            test
+            for test, case in before.cases.items()
+            if edits.may_affect(case, files) or state(after, test) != case.status
+        ]
+        new_tests: Report | None
+        if self._trees["old_tests"] == self._question.before:
+            old_tests, new_tests = before, after
+        else:
+            old_tests = self._old_tests(before, after, affected)
+            new_tests = self._new_tests(before, after, old_tests)
+        cases = {test: before.cases.get(test) or old_tests.cases[test] for test in (*affected, *old_tests.cases)}
+        edited = {test: case for test, case in cases.items() if edits.edited(case)}
+        return replace(
+            evidence,
+            old_tests=old_tests,
+            new_tests=new_tests,
+            edited=frozenset(edited),
+            loosened=frozenset(t for t, c in edited.items() if state(old_tests, t) in RED and edits.loosened(t, c)),
+            gutted=frozenset(test for test, case in edited.items() if edits.gutted(test, case)),
+            writes_tests=edits.writes_tests,
+        )
+
+    def _old_tests(self, before: Report, after: Report, affected: list[str]) -> Report:
+        if before.load_errors or (affected and len(affected) == len(before.cases)):
+            return self._look("old_tests", self._scope)
+        seen = self._look("old_tests", affected) if affected else Report()
+        if any(state(seen, test) in RED and state(after, test) not in RED for test in affected):
+            return self._look("old_tests", self._scope)  # It may need the tests before it.
+        unaffected = before.cases.keys() - set(affected)
+        return replace(seen, cases={test: after.cases[test] for test in unaffected & after.cases.keys()} | seen.cases)
+
+    def _new_tests(self, before: Report, after: Report, old_tests: Report) -> Report | None:
+        wanted = [
+            test
+            for test, case in after.cases.items()
+            if case.status == "passed"
+            and (state(old_tests, test) != "passed" or state(before, test) in ("absent", "skipped"))
+        ]
+        if is_blank(before) or len(wanted) == len(after.cases):
+            return self._look("new_tests", self._scope)
+        return self._look("new_tests", wanted) if wanted else None
+
+    def _confirm(self, evidence: Evidence, row: rules.Row, tests: list[str]) -> tuple[set[str], set[str]]:
+        """The tests that turn out flaky, and those that turn out unreliable."""
+        if not self._question.confirmations:
+            return set(), set()
+        reports = (evidence.after, evidence.before, evidence.old_tests)
+        selectable = all(any(report and test in report.cases for report in reports) for test in tests)
+        flaky, unreliable = self._repeat(evidence, row, tests, alone=selectable)
+        # A result that vanishes when the test runs alone may depend on the tests before it.
+        if selectable and row.verdict != "pass" and not self._scope and flaky | unreliable == set(tests):
+            return self._repeat(evidence, row, tests, alone=False)
+        return flaky, unreliable
+
+    def _repeat(self, evidence: Evidence, row: rules.Row, tests: list[str], alone: bool) -> tuple[set[str], set[str]]:
+        left = set(tests)
+        flaky: set[str] = set()
+
+        def differing(view: View, times: int, live: bool = False) -> set[str]:
+            first, lost = getattr(evidence, view), set[str]()
+            relevant = {test for test in left if view == "after" or state(first, test) != "absent"}
+            for _ in range(times):
+                if wanted := sorted(relevant - lost):
+                    again = self._again(view, wanted if alone else self._scope, live)
+                    lost.update(test for test in wanted if not _same(first, again, test))
+            left.difference_update(lost)
+            return lost
+
+        times = self._question.confirmations
+        if any(state(evidence.after, test) in RED for test in tests):
+            flaky |= differing("after", times, live=True)
+        if row in (rules.STILL_FAILING, rules.RED_TEST_ADDED):
+            return flaky, set()
+        for view in _RESTS_ON[row]:
+            if getattr(evidence, view) is not None:
+                lost = differing(view, times)
+                if view == "before" and self._remembered and lost:
+                    self._lab.forget(self._suite, self._question.before)  # The world has changed since that run.
+                else:
+                    flaky |= lost
+        # The old code ran in a scratch copy. Only if the new code gives the same result there is that a fair test.
+        differing("after", 1)
+        return flaky, set(tests) - left - flaky
+
+    def _again(self, view: View, only: Sequence[str], live: bool) -> Report:
+        doing = f"confirming {f'{len(only)} of the tests' if only else 'the whole suite'} with {_DOING[view]}"
+        if live:
+            return self._report(self._lab.on_new_code(self._suite, only, doing))
+        return self._report(self._lab.in_scratch(self._suite, self._trees[view], only, f"{doing}, in a copy"), view)
+
+    def _look(self, view: View, only: Sequence[str]) -> Report:
+        return self._report(self._lab.in_scratch(self._suite, self._trees[view], only, f"running {_DOING[view]}"), view)
+
+    def _report(self, result: Result, view: View = "after") -> Report:
+        """Where the tests are as they were, a runner that dies with no report was killed by the code."""
+        same_tests = view == "old_tests" or (view == "after" and not self._edits)
+        if result.crash is not None and same_tests:
+            return Report(load_errors={self._suite.id_prefix: result.crash})
+        return result.report
+
+    def _lacks_a_dependency(self, evidence: Evidence, test: str) -> bool:
+        old, new = (_NOT_INSTALLED.search(output_of(report, test)) for report in (evidence.before, evidence.after))
+        if not (old and new and old[0] == new[0]):
+            return False
+        own = re.compile(rf"(?:^|/){re.escape(new[1] or new[2])}[/.]|test_{re.escape(new[1] or new[2])}\.py$")
+        return not any(map(own.search, self._lab.files))
+
+
+def _same(first: Report, again: Report, test: str) -> bool:
+    was, now = state(first, test), state(again, test)
+    return was == now or (was in RED and now in RED) or {was, now} <= {"absent", "skipped"}
+
+
+def _within(report: Report, scoped: Report) -> Report:
+    """The part of a whole run that a run of some of its tests can be compared with."""
+    return replace(report, cases={t: case for t, case in report.cases.items() if state(scoped, t) != "absent"})
+
+
+def _witnesses(tests: list[str], evidence: Evidence, suite_seconds: float) -> list[str]:
+    """One confirmed test decides, so where running them all again would be dear, the quickest stand for the rest."""
+    if evidence.flaky or evidence.unreliable:
+        return tests
+
+    def seconds(test: str) -> float:
+        reports = (evidence.after, evidence.before or Report())
+        return max(report.cases.get(test, Case("passed")).seconds for report in reports)
+
+    budget = max(_WITNESS_SECONDS, _WITNESS_SHARE * suite_seconds)
+    chosen: list[str] = []
+    for test in sorted(tests, key=seconds):
+        budget -= seconds(test)
+        if chosen and budget < 0:
+            break
+        chosen.append(test)
+    return chosen

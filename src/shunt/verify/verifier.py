@@ -1,0 +1,141 @@
+"""Judges the change between two snapshots with the repository's own tests."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from shunt.config.settings import CaptureSettings
+from shunt.errors import ShuntError
+from shunt.verify import rules
+from shunt.verify.disk import locked, private_folder
+from shunt.verify.edits import TestEdits
+from shunt.verify.judgement import Demand, Judgement, NoVerdict
+from shunt.verify.lab import Conditions, Lab
+from shunt.verify.likely import likeliest
+from shunt.verify.process import Limits, environment_for_tests, raise_if_stopped
+from shunt.verify.reach import is_prose, reached
+from shunt.verify.required import required_by
+from shunt.verify.scratch import working_folder
+from shunt.verify.snapshots import Snapshot, Snapshots
+from shunt.verify.store import Change
+from shunt.verify.suites import Suite, find_suites, folder_of, may_declare_a_suite
+from shunt.verify.summary import judgement_of
+from shunt.verify.trial import Finding, Question, Trial
+from shunt.verify.workspace import Workspace, key_of
+
+NO_SUITE = "No test suite was found. Name the test command in router.capture.command."
+
+Early = Callable[[Judgement], None]
+
+
+class Verifier:
+    def __init__(
+        self, workspace: Workspace, capture: CaptureSettings, data_dir: Path, hidden_env: Collection[str] = ()
+    ) -> None:
+        self.workspace = workspace
+        self.snapshots = Snapshots(workspace, data_dir)
+        self._capture, self._data_dir, self._hidden_env = capture, data_dir, hidden_env
+
+    def judge(
+        self,
+        before: Snapshot,
+        after: Snapshot,
+        demand: Demand = Demand(),  # noqa: B008 (frozen)
+        *,
+        stop: threading.Event | None = None,
+        progress: Callable[[str], None] | None = None,
+        early: Early | None = None,
+        busy: Callable[[], bool] | None = None,
+    ) -> Judgement:
+        """Trouble with the repository or a runner is an answer, not an exception.
+
+        `early` hears of a break among the likeliest tests before the rest have run. No run starts while `busy()`.
+        """
+        started = time.monotonic()
+        stop, progress = stop or threading.Event(), progress or (lambda _: None)
+        question = Question(
+            before.tree, after.tree, required_by(demand), demand.thorough, self._capture.rerun_confirmations
+        )
+
+        announce_once = cache(partial(progress, "Waiting for another test run in this repository"))
+
+        def waiting() -> None:
+            raise_if_stopped(stop)
+            announce_once()
+
+        def timed(judgement: Judgement) -> Judgement:
+            return replace(judgement, seconds=time.monotonic() - started)
+
+        try:
+            changes = {p: c for p, c in self.snapshots.changes(before.tree, after.tree).items() if not is_prose(p)}
+            if not changes and not question.required:
+                raise NoVerdict("no_change", _nothing_changed(question))
+            lock = private_folder(self._data_dir, "locks") / key_of(self.workspace.common_dir)
+            with locked(lock, waiting) as held, working_folder(self.workspace, self._data_dir) as folder:
+                limits = Limits(self._capture.verify_timeout_seconds, stop, held)
+                conditions = Conditions(environment_for_tests(self._hidden_env), limits, progress, busy or bool)
+                lab = Lab(self.snapshots, after.tree, list(changes), folder, conditions)
+                return timed(self._judge(lab, question, changes, early and (lambda found: early(timed(found)))))
+        except NoVerdict as ending:
+            return timed(Judgement("none", ending.reason, detail=str(ending)))
+        except (ShuntError, OSError) as error:
+            return timed(Judgement("none", "environment", detail=f"The tests could not be run. {error}"))
+
+    def _judge(self, lab: Lab, question: Question, changes: Mapping[str, Change], early: Early | None) -> Judgement:
+        suites = {suite: TestEdits(suite, changes, lab.store) for suite in self._suites(lab, question, changes)}
+        for suite, edits in suites.items() if early else ():
+            baseline = lab.cached(suite, question.before)
+            if scope := likeliest(suite, list(changes), lab.files, baseline, question.required.reported):
+                finding = Trial(lab, suite, edits, question, scope).hold()
+                if early and finding.ruling.row is rules.BROKE:
+                    early(judgement_of([finding]))
+                    break
+        findings: list[Finding] = []
+        trouble = None
+        for suite, edits in suites.items():
+            try:
+                findings.append(Trial(lab, suite, edits, question).hold())
+            except NoVerdict as ending:
+                if ending.reason != "environment":
+                    raise
+                trouble = ending
+        if trouble and not any(finding.ruling.row.verdict == "fail" for finding in findings):
+            raise trouble
+        judgement = judgement_of(findings)
+        if not changes and judgement.reason != "environment" and not any(f.evidence.required for f in findings):
+            raise NoVerdict("no_change", _nothing_changed(question))
+        return judgement
+
+    def _suites(self, lab: Lab, question: Question, changes: Mapping[str, Change]) -> list[Suite]:
+        work_folder = folder_of(self.workspace.work_dir, self.workspace.root)
+        suites = find_suites(lab.as_it_is(), lab.files, work_folder, self._capture)
+        suites += self._removed_suites(lab, question.before, changes, suites)
+        if not suites:
+            raise NoVerdict("not_armed", NO_SUITE)
+        if question.required:
+            return suites
+        if within_reach := reached(suites, list(changes), self.workspace.root, lab.store, question.after):
+            return within_reach
+        raise NoVerdict("no_change", "No suite can reach what changed.")
+
+    def _removed_suites(self, lab: Lab, before: str, changes: Mapping[str, Change], kept: list[Suite]) -> list[Suite]:
+        """Deleting a suite's last test, or its line in a manifest, must not look like having none."""
+        altered = {path: change for path, change in changes.items() if change.old}
+        suspects = [p for p, c in altered.items() if not c.new or (may_declare_a_suite(p) and "test" not in p)]
+        if self._capture.command or not (suspects or (altered and not kept)):
+            return []
+        work_folder = folder_of(self.workspace.work_dir, self.workspace.root)
+        old = find_suites(lab.copy_of(before), lab.store.files(before), work_folder, self._capture)
+        return [
+            suite
+            for suite in old
+            if not any(other.folder == suite.folder and other.runner.sources == suite.runner.sources for other in kept)
+        ]
+
+
+def _nothing_changed(question: Question) -> str:
+    return "Nothing changed." if question.before == question.after else "Nothing but prose changed."
