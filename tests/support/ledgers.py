@@ -1,8 +1,14 @@
 """Builders of ledger events. Each takes what a test cares about and fills in the rest."""
 
+import json
+import os
 import random
 import time
 
+from click.testing import CliRunner
+
+from shunt.cli.app import app
+from shunt.config.paths import config_dir, ledger_path
 from shunt.events import (
     Attempt,
     Call,
@@ -14,6 +20,7 @@ from shunt.events import (
     Signal,
     Verdict,
 )
+from shunt.ledger.store import Ledger
 from shunt.pool import Route, Usage
 
 NOW = time.time()
@@ -28,6 +35,12 @@ models:
     f"output_cost_per_1m: {write}, cache_read_cost_per_1m: {read / 10}}}}}\n"
     for name, (read, write) in PRICES.items()
 )
+
+
+def use_scripted_pool(environ=os.environ):
+    """Configures the models that the builders name. Nothing listens at their address."""
+    config_dir(environ).mkdir(parents=True, exist_ok=True)
+    (config_dir(environ) / "models.yaml").write_text(MODELS_YAML)
 
 
 def opened(session="s1", **fields):
@@ -140,8 +153,22 @@ def _priced_call(rng, name, model, number, at):
     read, write = PRICES[model]
     cost = (usage.input_tokens * read + usage.cache_read_tokens * read / 10 + usage.output_tokens * write) / 1e6
     fields = {"latency_ms": rng.uniform(1500, 9000), "fingerprint": f"{model}-v1", "stop_reason": "tool_use"}
-    return call(name, model, number, at=at, usage=usage, cost_usd=cost, **fields)
+    message_id = f"msg_{rng.getrandbits(96):024x}"
+    return call(name, model, number, at=at, usage=usage, cost_usd=cost, message_id=message_id, **fields)
 
 
 def _under(session, number):
     return {"session_id": session, "at": NOW, "decision_id": f"{session}-d{number}", "turn": 1}
+
+
+def write(*events):
+    """Appends to the ledger that the commands will open."""
+    with Ledger(ledger_path()) as ledger:
+        ledger.append(*events)
+
+
+def command(*arguments, keys=None, status=0):
+    """Runs `shunt` in this process, and returns what it printed, parsed when that is JSON."""
+    result = CliRunner().invoke(app, arguments, input=keys, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return json.loads(result.stdout) if "--json" in arguments and not status else result.output

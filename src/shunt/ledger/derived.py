@@ -64,12 +64,9 @@ def rebuild(db: Database) -> None:
 
 
 def update(db: Database, events: Iterable[Event]) -> None:
-    by_session: defaultdict[str, list[Event]] = defaultdict(list)
     batch = _Batch(db)
     for event in events:
-        by_session[event.session_id].append(event)
-    for session_events in by_session.values():
-        batch.add(session_events)
+        batch.add(event)
     batch.save()
 
 
@@ -83,36 +80,41 @@ class _Batch:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._sessions: list[tuple[object, ...]] = []
+        self._sessions: dict[str, Summary] = {}
+        self._recount: set[str] = set()
+        """The sessions whose counts are out of the counters until the batch is saved."""
         self._spend: defaultdict[tuple[Facet, str, str], Spend] = defaultdict(Spend)
         self._counts: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self._recent: dict[tuple[str, str], object] = {}
 
-    def add(self, events: list[Event]) -> None:
-        """Takes in the new events of one session."""
-        first = events[0]
-        stored = load_summary(self._db, first.session_id)
-        summary = stored or Summary(first.session_id, first.at, first.at)
-        recount = not stored or any(type(event) is not Call or event.cost_usd is None for event in events)
-        if stored and recount:
+    def add(self, event: Event) -> None:
+        summary = self._sessions.get(event.session_id) or self._open(event)
+        # Of all the events, only a call of known cost, by far the commonest, cannot change the session's counts.
+        if not (isinstance(event, Call) and event.cost_usd is not None) and event.session_id not in self._recount:
             self._count(summary.opened_at, session_counts(summary), -1)
-        live = summary.live
-        for event in events:
-            if live:
-                self._roll_up(event, summary)
-            summary.apply(event)
-        if recount:
-            self._count(summary.opened_at, session_counts(summary))
-        self._sessions.append(_row(summary))
+            self._recount.add(event.session_id)
+        if summary.live:
+            self._roll_up(event, summary)
+        summary.apply(event)
 
     def save(self) -> None:
+        for session_id in self._recount:
+            self._count(self._sessions[session_id].opened_at, session_counts(self._sessions[session_id]))
         for (facet, _, name), spend in list(self._spend.items()):
             self._spend[facet, ALL_TIME, name] += spend
-        self._db.execute_many(_SAVE_SESSION, self._sessions)
+        self._db.execute_many(_SAVE_SESSION, map(_row, self._sessions.values()))
         self._db.execute_many(_ADD_SPEND, [(*key, *astuple(spend)) for key, spend in self._spend.items()])
         self._db.execute_many(_ADD_COUNT, [(*key, change) for key, change in self._counts.items() if change])
         recent = [(*key, msgspec.json.encode(state)) for key, state in self._recent.items()]
         self._db.execute_many("REPLACE INTO recent VALUES (?, ?, ?)", recent)
+
+    def _open(self, event: Event) -> Summary:
+        summary = load_summary(self._db, event.session_id)
+        if summary is None:
+            summary = Summary(event.session_id, event.at, event.at)
+            self._recount.add(event.session_id)
+        self._sessions[event.session_id] = summary
+        return summary
 
     def _roll_up(self, event: Event, before: Summary) -> None:
         match event:

@@ -38,6 +38,11 @@ def pages(db: Database, after: int = 0, types: tuple[type, ...] = ()) -> Iterato
         after = rows[-1][0]
 
 
+def at(db: Database, position: int) -> Event | None:
+    body = db.value("SELECT body FROM events WHERE id = ?", position)
+    return _decode(db, position, body) if body else None
+
+
 def of_session(db: Database, session_id: str) -> list[Event]:
     rows = db.execute("SELECT id, body FROM events WHERE session_id = ? ORDER BY id", session_id)
     return [_decode(db, position, body) for position, body in rows]

@@ -58,6 +58,9 @@ class Ledger:
     def position(self) -> int:
         return int(self.db.value("SELECT max(id) FROM events") or 0)
 
+    def event_at(self, position: int) -> Event | None:
+        return log.at(self.db, position)
+
     def session_events(self, session_id: str) -> list[Event]:
         return log.of_session(self.db, session_id)
 

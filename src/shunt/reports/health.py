@@ -13,7 +13,7 @@ from shunt.ledger.spend import Spend
 from shunt.ledger.store import Ledger
 from shunt.pool import Pool
 from shunt.reports import reasons, words
-from shunt.reports.learned import load_router
+from shunt.reports.following import current_router
 from shunt.reports.pools import pools_in_use
 from shunt.routing.collapse import Collapse
 
@@ -108,15 +108,16 @@ def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
         spend = sum(queries.spend_by_name(ledger, "model").values(), Spend())
         embedded, labelled = queries.embedded(ledger)
         runs = queries.recent(ledger, RecentRuns)
-        router, _ = load_router(ledger, config.settings)
     pools = pools_in_use(config, counters["model"])
+    with current_router(ledger, config.settings) as router:
+        collapse = max(map(router.collapse, pools), key=lambda each: each.guard)
     sessions, unknown = (int(counters["sessions"].get(key, 0)) for key in ("all", "cost_unknown"))
     return LoopHealth(
         strategy=config.settings.strategy,
         label_coverage=LabelCoverage(embedded, labelled, labelled / embedded if embedded else None),
         verification=_verification(counters, runs),
         propensity_support=_support(counters, pools),
-        routing_collapse=max(map(router.collapse, pools), key=lambda collapse: collapse.guard),
+        routing_collapse=collapse,
         cost=Cost(spend.paid_usd, spend.subscription_usd, sessions - unknown, unknown, spend.unknown_calls),
     )
 

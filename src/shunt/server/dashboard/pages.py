@@ -14,6 +14,7 @@ from shunt.loop.feedback import flag_target
 from shunt.reports import learned
 from shunt.reports.allocation import allocation_report, own_ledger
 from shunt.reports.explain import explain
+from shunt.reports.following import current_router
 from shunt.reports.health import loop_health
 from shunt.reports.models import model_health
 from shunt.reports.overview import overview
@@ -27,6 +28,7 @@ from shunt.server.offload import read_query
 SESSIONS_A_PAGE = 25
 REPOSITORIES_A_PAGE = 6
 RECENT_SESSIONS = 5
+CALLS_A_PAGE = 400
 
 Shown: TypeAlias = tuple[str, dict[str, Any]]
 PageNumber: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
@@ -84,24 +86,29 @@ def _session(visit: Visit) -> Shown:
         story = explain(ledger, resolve_session(ledger, visit.session, None, time.time()))
         turn = flag_target(ledger.session_events(story.session_id))[1] if story.decisions else None
     flags = [verdict.reason for verdict in story.verdicts if verdict.source == "person" and verdict.turn == turn]
-    return "session", {"story": story, "flag_turn": turn, "flag": flags[-1] if flags else None}
+    return "session", {
+        "story": story,
+        "flag_turn": turn,
+        "flag": flags[-1] if flags else None,
+        "calls_shown": max(2, CALLS_A_PAGE // max(1, story.session.turns)),
+    }
 
 
 def _models(visit: Visit) -> Shown:
     wanted = read_query(visit.query, ModelsQuery)
     if _router_is_counting(visit):
         return "counting", {}
-    router, _ = learned.load_router(visit.ledger, visit.config.settings)
     counters = queries.counters(visit.ledger, ("repository", "model"))
     sessions = counters["repository"]
     busiest = sorted(sessions or [""], key=lambda name: -sessions.get(name, 0))
     matching = [name for name in busiest if wanted.repository in (None, name)]
     start = (wanted.page - 1) * REPOSITORIES_A_PAGE
     pools = pools_in_use(visit.config, counters["model"])
-    learned_by_repository = {
-        name: [(router.estimates(name or None, pool), router.ladder_view(name or None, pool)) for pool in pools]
-        for name in matching[start : start + REPOSITORIES_A_PAGE]
-    }
+    with current_router(visit.ledger, visit.config.settings) as router:
+        learned_by_repository = {
+            name: [(router.estimates(name or None, pool), router.ladder_view(name or None, pool)) for pool in pools]
+            for name in matching[start : start + REPOSITORIES_A_PAGE]
+        }
     return "models", {
         "wanted": wanted,
         "sessions": sessions,

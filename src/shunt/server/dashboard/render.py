@@ -26,6 +26,7 @@ _templates.filters.update(
     dollars=words.dollars,
     percent=words.percent,
     counted=words.count,
+    brief=words.brief,
     number=lambda value: f"{value:,.0f}",
     ago=lambda at: words.ago(at, time.time()),
     clock=lambda at: f"{datetime.fromtimestamp(at):%H:%M:%S}",

@@ -1,0 +1,73 @@
+import random
+from collections import Counter
+
+import pytest
+
+from shunt.events import Call
+from shunt.ledger import queries
+from shunt.ledger.store import Ledger
+from shunt.ledger.summary import Summary
+from tests.support import ledgers
+from tests.support.ledgers import NOW, session, verdict
+
+SESSIONS = ["a", "b", "c", "bench:1"]
+
+
+def random_event(rng):
+    name, model = rng.choice(SESSIONS), rng.choice(["small", "large"])
+    at = NOW - rng.randrange(3) * 86400
+    under = {"at": at, "number": rng.randint(1, 2), "turn": rng.randint(1, 3)}
+    # These costs add up exactly, in any order.
+    cost = {"cost_usd": rng.choice([None, 0.0, 0.25, 1.0]), "subscription": rng.random() < 0.2}
+    return rng.choice(
+        [
+            ledgers.opened(name, at=at, repository=rng.choice([None, "/one/.git"])),
+            ledgers.closed(name, at=at),
+            rng.choice([ledgers.decision, ledgers.rescue])(name, model, **under),
+            *[ledgers.call(name, model, fingerprint=rng.choice([None, "v1", "v2"]), **cost, **under)] * 3,
+            verdict(name, rng.choice(["pass", "fail", "none"]), source=rng.choice(["tests", "person"]), **under),
+        ]
+    )
+
+
+def tables(ledger):
+    wanted = ["sessions", "spend", "counters WHERE value", "recent"]
+    return [Counter(ledger.db.execute(f"SELECT * FROM {table}")) for table in wanted]
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_tables_kept_up_in_any_batches_equal_those_rebuilt_from_the_events(tmp_path, seed):
+    rng = random.Random(seed)
+    events = [random_event(rng) for _ in range(120)]
+    with Ledger(tmp_path / "ledger.db") as ledger:
+        while (done := ledger.position()) < len(events):
+            ledger.append(*events[done : done + rng.randint(1, 9)])
+        kept = tables(ledger)
+        ledger.rebuild()
+        assert tables(ledger) == kept
+        for name in SESSIONS:
+            assert queries.summary(ledger, name) == Summary.of(ledger.session_events(name))
+        live = [event for event in events if isinstance(event, Call) and event.session_id != "bench:1"]
+        for facet in ("model", "repository", "agent"):
+            rows = queries.spend_by_name(ledger, facet).values()
+            assert sum(row.known_usd for row in rows) == sum(each.cost_usd or 0 for each in live)
+            assert sum(row.unknown_calls for row in rows) == sum(each.cost_usd is None for each in live)
+
+
+def test_a_dropped_table_is_rebuilt_when_the_ledger_opens(tmp_path):
+    with Ledger(tmp_path / "ledger.db") as ledger:
+        ledger.append(*session())
+        ledger.db.execute("DROP TABLE spend")
+    with Ledger(tmp_path / "ledger.db") as ledger:
+        assert ledger.spent_since(NOW) == 0.01
+        assert queries.summary(ledger, "s1").spend.calls == 1
+
+
+def test_a_late_verdict_on_an_earlier_attempt_does_not_speak_for_the_session():
+    events = [ledgers.decision(), ledgers.rescue(), verdict(number=2), verdict(outcome="fail", number=1)]
+    assert Summary.of(events).standing.verdict == "pass"
+
+
+def test_a_turn_that_changed_nothing_does_not_hide_the_verdict_before_it():
+    events = [*session(outcome="fail"), verdict(outcome="none", reason="no_change", turn=2)]
+    assert Summary.of(events).standing.verdict == "fail"

@@ -1,0 +1,106 @@
+import pytest
+
+from shunt.events import Allocation, Candidate, Context
+from tests.support.ledgers import NOW, call, command, decision, opened, rescue, session, signal, verdict, write
+
+
+@pytest.fixture
+def rescued():
+    write(
+        opened(),
+        decision(reason="planned", propensity=0.9, candidates=(Candidate("small", 0.7, 0.12, 31, 0.9),)),
+        call(cost_usd=0.25, fingerprint="small-v1"),
+        call(model="middle", kind="subagent", cost_usd=0.25, fingerprint="middle-v1"),
+        call(decision_id=None, kind="title", cost_usd=0.5),
+        signal(count=2),
+        verdict(outcome="fail", broke=("test_tax",), failing=("test_tax", "test_old")),
+        rescue(context=Context("claude", cached_tokens=41_000, armed=True)),
+        call(model="large", number=2, cost_usd=2.0),
+        verdict(number=2, reason="proved", fixed=("test_new",)),
+    )
+
+
+def picked(rows, keys):
+    return [tuple(row[key] for key in keys.split()) for row in rows]
+
+
+def test_the_json_has_the_public_keys(rescued):
+    story = command("explain", "s", "--json")
+    assert (story["session_id"], story["cost_usd"]) == ("s1", 3.0)
+    assert picked(story["decisions"], "decision_id model effort reason propensity fingerprint cost_usd") == [
+        ("s1-d1", "small", None, "planned", 0.9, "small-v1", 0.5),
+        ("s1-d2", "large", None, "rescue", None, None, 2.0),
+    ]
+    assert picked(story["verdicts"], "decision_id verdict reason source") == [
+        ("s1-d1", "fail", "broke", "tests"),
+        ("s1-d2", "pass", "proved", "tests"),
+    ]
+
+
+def test_the_text_tells_the_story_in_order(rescued):
+    rest = command("explain", "s1")
+    for part in [
+        "small → large: pass (proved)",
+        "Propensity: 90%",
+        "70% chance to pass, about $0.12 an attempt, on 31 verdicts",
+        "2 calls, cost $0.50",
+        "Signals: 2 tool_error",
+        "Verdict: fail (broke)",
+        "test_tax",
+        "Also failing",
+        "test_old",
+        "the task moved up a rung",
+        "gave up 41,000 cached tokens",
+        "test_new",
+        "Titles, which need no decision: 1 call",
+    ]:
+        assert part in rest
+        rest = rest.partition(part)[2]
+
+
+def test_one_call_of_unknown_cost_makes_the_total_unknown():
+    write(*session(), call(cost_usd=None, usage=None))
+    story = command("explain", "s1", "--json")
+    assert (story["cost_usd"], story["decisions"][0]["cost_usd"]) == (None, None)
+    assert "$0.010 + 1 unknown" in command("explain", "s1")
+
+
+def test_subscription_usage_is_called_a_list_price_equivalent():
+    write(opened(), decision(), call(subscription=True))
+    assert "$0.010 is the list-price equivalent of subscription usage" in command("explain", "s1")
+
+
+@pytest.mark.parametrize(
+    ("allocation", "expected"),
+    [
+        (
+            Allocation("lower", judge_model="jev", certainty=0.52, probabilities={"lower": 0.7, "higher": 0.3}),
+            "Depth: lower, by jev, with certainty 52% (lower 70%, higher 30%)",
+        ),
+        (
+            Allocation(judge_model="jev", judge_failure="timeout"),
+            "baseline, because the decision service failed: timeout",
+        ),
+    ],
+)
+def test_depth_is_shown_with_the_services_own_certainty_or_its_failure(allocation, expected):
+    write(opened(), decision(allocation=allocation))
+    assert expected in command("explain", "s1")
+
+
+def test_a_fingerprint_change_is_told_on_both_sides_of_it():
+    for number, (name, versions) in enumerate({"before": ["v0", "v1"], "still": ["v1"], "after": ["v2"]}.items()):
+        write(opened(name), decision(name), *(call(name, fingerprint=each, at=NOW + number) for each in versions))
+    assert "v1; it changed from v0 during this decision" in command("explain", "before")
+    assert "v1; the model has since changed to v2" in command("explain", "still")
+    assert "v2; it changed from v1 with this decision" in command("explain", "after")
+
+
+def test_none_and_no_verdict_say_what_to_change():
+    write(*session("slow", outcome="none"), opened("bare"), decision("bare", context=Context("claude")))
+    assert "Raise router.capture.verify_timeout_seconds" in command("explain", "slow")
+    assert "--work-dir" in command("explain", "bare")
+
+
+def test_an_unknown_id_names_the_next_step():
+    assert "Run `shunt sessions`" in command("explain", "absent", status=2)

@@ -1,0 +1,77 @@
+import pytest
+
+from shunt.config.paths import ledger_path
+from shunt.errors import BadInput, NotFound
+from shunt.ledger.store import Ledger
+from shunt.reports.sessions import resolve_session
+from tests.support.ledgers import NOW, call, command, session, verdict, write
+
+
+@pytest.fixture
+def ledger():
+    with Ledger(ledger_path()) as ledger:
+        yield ledger
+
+
+def listed(*options):
+    return [row["session_id"] for row in command("sessions", "--json", *options)]
+
+
+def test_sessions_are_listed_by_latest_activity_without_imports():
+    write(*session("old", at=NOW - 900), *session("new", at=NOW - 60), *session("bench:1"))
+    write(verdict("old", source="person", reason="good"))
+    assert listed() == ["new", "old"]
+    write(call("old"))
+    assert (listed(), listed("-n", "1"), listed("--imported")) == (["old", "new"], ["old"], ["bench:1"])
+
+
+def test_sessions_filter_by_agent_model_and_verdict():
+    write(*session("a", agent="codex"), *session("b", "large", "fail"), *session("c", outcome=None))
+    assert listed("--agent", "codex") == ["a"]
+    assert listed("--model", "large") == listed("--verdict", "FAIL") == ["b"]
+    assert listed("--verdict", "unjudged") == ["c"]
+    assert "No session matches" in command("sessions", "--agent", "' OR 1=1 --")
+
+
+def test_the_table_tells_sessions_apart_and_keeps_control_characters_out():
+    write(*session("shared-start-1", branch="fix/\x1b[2Jtax"), *session("shared-start-22"))
+    printed = command("sessions")
+    assert all(part in printed for part in ("shared-start-1 ", "shared-start-2 ", "shop on fix/", "cart.py", "$0.010"))
+    assert "\x1b" not in printed
+
+
+def test_an_empty_ledger_says_how_to_start():
+    assert "shunt run claude" in command("sessions")
+
+
+def test_an_id_is_exact_or_a_unique_prefix(ledger):
+    write(*session("ab"), *session("abc"), *session("abd1"))
+    assert [resolve_session(ledger, name, None, NOW) for name in ("ab", "abd")] == ["ab", "abd1"]
+    with pytest.raises(BadInput, match="ab, abc, abd1"):
+        resolve_session(ledger, "a", None, NOW)
+    for name in ("", "%", "a_", "z"):
+        with pytest.raises(NotFound, match="shunt sessions"):
+            resolve_session(ledger, name, None, NOW)
+
+
+def test_last_keeps_to_the_worktree_around_the_folder(ledger, tmp_path):
+    shop = tmp_path / "shop"
+    for folder in (shop / ".git", shop / "src", shop / "vendor" / ".git", tmp_path / "shop-two" / ".git"):
+        folder.mkdir(parents=True)
+    write(*session("older", at=NOW - 9, worktree=str(shop)), *session("newer", at=NOW - 5, worktree=str(shop)))
+    write(*session("elsewhere"), *session("no-worktree", at=NOW - 1, worktree=None))
+    assert resolve_session(ledger, "last", shop / "src", NOW) == "newer"
+    assert resolve_session(ledger, "last", None, NOW) == "elsewhere"
+    assert resolve_session(ledger, "last", tmp_path, NOW) == "no-worktree"
+    for other in (shop / "vendor", tmp_path / "shop-two"):
+        with pytest.raises(NotFound, match="in this worktree"):
+            resolve_session(ledger, "last", other, NOW)
+
+
+def test_last_is_refused_only_while_two_sessions_are_live_in_that_worktree(ledger, tmp_path):
+    write(*session("one", at=NOW - 1, worktree=str(tmp_path)), *session("two", worktree=str(tmp_path)), *session("far"))
+    for name, seconds in (("one", 5), ("two", 50), ("far", 50)):
+        ledger.claim(name, "proxy", NOW, seconds)
+    with pytest.raises(BadInput, match=r"2 sessions are live here \(one, two\)"):
+        resolve_session(ledger, "last", tmp_path, NOW)
+    assert resolve_session(ledger, "last", tmp_path, NOW + 6) == "two"

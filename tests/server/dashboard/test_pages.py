@@ -1,0 +1,90 @@
+import re
+from itertools import chain
+
+import pytest
+
+from shunt.server.dashboard.backlog import QUICK_EVENTS
+from tests.support.dashboards import MARKUP, PAGES, dashboard, marked_up_session
+from tests.support.ledgers import NOW, call, decision, history, opened, rescue, session, verdict
+from tests.support.shunt import eventually
+
+
+@pytest.fixture
+def site():
+    with dashboard() as site:
+        yield site
+
+
+def words_on(site, path):
+    return " ".join(re.sub(r"<[^>]*>", " ", site.text(path)).split())
+
+
+def listed(site, path):
+    return re.findall(r'<li id="session-([^"]+)"', site.text(path))
+
+
+def test_an_empty_ledger_shows_how_to_start(site):
+    assert all("shunt run claude" in site.text(page) for page in ("/", "/sessions"))
+    assert "Before any session" in site.text("/models")
+    assert "No verdict has come out none" in site.text("/loop")
+    assert "No routed turn yet" in site.text("/allocation")
+
+
+def test_every_page_escapes_names_and_refuses_frames_and_foreign_content(site):
+    site.ledger.append(*marked_up_session())
+    for page in PAGES:
+        status, headers, html = site.fetch(page)
+        assert (status, headers["X-Frame-Options"]) == (200, "DENY")
+        assert {"default-src 'none'", "frame-ancestors 'none'"} <= set(headers["Content-Security-Policy"].split("; "))
+        assert "&lt;img" in html and MARKUP not in html and "<img src=x" not in html
+        assert not re.search(r"https?://", html)
+
+
+def test_the_overview_shows_a_loss_as_a_loss_and_unknown_cost_apart(site):
+    site.ledger.append(*session(outcome="fail"), rescue(), call(model="large", number=2, cost_usd=0.05))
+    site.ledger.append(verdict(number=2), *session("s2", outcome=None)[:2], call("s2", cost_usd=None))
+    shown = words_on(site, "/")
+    assert "Estimated loss -$0.010 20% more than large alone" in shown
+    assert "1 call of unknown cost, not included" in shown
+    assert "Verified pass rate 100% 1 of 1 verified turn" in shown
+    assert "1 of 1 rescued session ended in a pass" in shown
+
+
+def test_subscription_usage_is_never_shown_as_a_saving(site):
+    site.ledger.append(opened(), decision(), call(subscription=True))
+    assert "Subscription usage is not money saved Paid $0.00" in words_on(site, "/")
+
+
+def test_the_period_bounds_the_figures(site):
+    site.ledger.append(*session(at=NOW - 40 * 86400))
+    assert "0 sessions, 0 calls" in words_on(site, "/")
+    assert "1 session, 1 call" in words_on(site, "/?days=90")
+
+
+def test_paging_keeps_the_filter_and_shows_each_session_once(site):
+    site.ledger.append(*(event for number in range(60) for event in session(str(number), agent="ab"[number % 2])))
+    assert 'href="?agent=a&amp;page=2"' in site.text("/sessions?agent=a&model=")
+    shown = listed(site, "/sessions?agent=a") + listed(site, "/sessions?agent=a&page=2")
+    assert sorted(map(int, shown)) == list(range(0, 60, 2))
+    assert "No session matches" in site.text("/sessions?agent=c")
+
+
+def test_the_models_page_shows_a_due_escalation(site):
+    for name in "ab":
+        site.ledger.append(*session(name, outcome=None), verdict(name, "fail", broke=("test_tax",)))
+    shown = words_on(site, "/models")
+    assert "small 2 verdicts here, 2 in all" in shown
+    assert "Escalation is due, because test_tax recurred" in shown
+
+
+@pytest.mark.parametrize(("path", "status"), [("/sessions/absent", 404), ("/?days=3", 400), ("/sessions?page=x", 400)])
+def test_an_error_is_a_page(site, path, status):
+    answered, _, html = site.fetch(path)
+    assert answered == status and "Shunt cannot show this" in html
+
+
+def test_a_page_far_behind_the_ledger_answers_at_once_and_fills_in_later(site):
+    site.ledger.append(*chain.from_iterable(history(QUICK_EVENTS // 20, calls=20)))
+    for page, content in (("/allocation", "observed"), ("/models", "billing")):
+        assert "Counting…" in site.text(page)
+        eventually(lambda page=page, content=content: content in site.text(page))
