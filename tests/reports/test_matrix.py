@@ -38,9 +38,10 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(folder, name, change):
     assert read_matrix(folder) == clean
 
 
-def test_tasks_may_have_a_bom_blank_lines_and_no_text(folder):
+def test_tasks_may_have_a_bom_blank_lines_any_letter_case_and_no_text(folder):
     clean = read_matrix(folder)
     rewrite(folder / "tasks.jsonl", lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").replace('""', "null"))
+    rewrite(folder / "tasks.jsonl", lambda text: text.replace('"t1", "group": "shop"', '"t1", "Group": "Shop "'))
     assert read_matrix(folder) == clean
 
 

@@ -78,8 +78,10 @@ def read_matrix(folder: Path) -> Matrix:
 
 def _read_tasks(path: Path) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
+    spellings: dict[str, str] = {}
     for row in jsonl_rows(path):
-        task = Task(row.text("id"), row.text("group"), row.cells.get("text", ""))
+        group = spellings.setdefault(row.text("group").casefold(), row.text("group"))
+        task = Task(row.text("id"), group, row.cells.get("text", ""))
         _require_same(row, tasks.setdefault(task.id, task), task, f"the task {task.id!r}")
     return tasks
 
