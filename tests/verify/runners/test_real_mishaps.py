@@ -233,6 +233,18 @@ def test_code_that_quits_quietly_is_red(runner, quit, tmp_path):
     assert is_red(run_suite(runner, tmp_path), project.adds)
 
 
+def test_phpunit_passes_a_risky_test_and_hides_one_whose_data_provider_fails(tmp_path):
+    source = """<?php namespace Sums; class DataTest extends \\PHPUnit\\Framework\\TestCase {
+      function testRisky() {}
+      static function rows() { throw new \\Exception('no'); }
+      /** @dataProvider rows */
+      function testRows($row) {}
+    }"""
+    report = run_with("phpunit", tmp_path, {"tests/DataTest.php": source})
+    assert statuses(report)["Sums.DataTest::testRisky"] == "passed"
+    assert is_red(report, "Sums.DataTest::testRows with data set #0")
+
+
 def test_a_bats_file_that_does_not_parse_is_red(tmp_path):
     report = run_with("bats", tmp_path, {"test/calc.bats": '@test "adds (2+3)" {\n  if then\n}\n'})
     assert is_red(report, "adds (2+3)")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,16 +12,17 @@ import pytest
 from shunt.verify.runners import RUNNERS
 from shunt.verify.runners.base import Run
 
-TOOLS = Path(__file__).parents[3] / ".tools/runners"
+TOOLS = Path(__file__).parents[3] / ".tools"
 BY_NAME = {runner.name: runner for runner in RUNNERS}
-_FOLDERS = ("go/bin", "gradle/bin", "dotnet/lib/dotnet", "javascript/pnpm/node_modules/.bin")
+_FOLDERS = ("go/bin", "gradle/bin", "dotnet/lib/dotnet", "pnpm/node_modules/.bin")
+_PYTHON = str(Path(sys.executable).parent)
 _INHERITED = ("HOME", "CARGO_HOME", "RUSTUP_HOME", "JAVA_HOME", "TMPDIR")
 
 
 def environment():
     """The toolchains on PATH, and none of them allowed to reach out."""
     return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
-        "PATH": os.pathsep.join([*(str(TOOLS / folder) for folder in _FOLDERS), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([*(str(TOOLS / folder) for folder in _FOLDERS), _PYTHON, os.environ["PATH"]]),
         "LANG": "C.UTF-8",
         "GOPROXY": "off",
         "CARGO_NET_OFFLINE": "true",
@@ -40,7 +42,7 @@ def require(group, program):
 
 
 def install_modules(folder, package):
-    installed = TOOLS / "javascript" / package / "node_modules"
+    installed = TOOLS / package / "node_modules"
     if not installed.is_dir():
         pytest.fail(f"{package} is missing. Run scripts/install-runners javascript")
     shutil.copytree(installed, folder / "node_modules", symlinks=True)

@@ -13,6 +13,7 @@ from shunt.verify.runners.results import (
     SEPARATOR,
     any_of,
     decoded,
+    ending,
     report_of,
     selected,
     selected_groups,
@@ -20,6 +21,8 @@ from shunt.verify.runners.results import (
 )
 
 _STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+# Before Go 1.24 a package that does not build has no event, only one of these lines.
+_UNBUILT = re.compile(r"^(?:FAIL\t(?=\S+ \[\w+ failed\])|# (?=\S+\r?\n\S+\.go:\d))(\S+)", re.MULTILINE)
 
 
 class _Event(msgspec.Struct, rename="pascal"):
@@ -52,11 +55,8 @@ class GoTest(Runner):
         lines = output.split("\n")
         prose = "\n".join(line for line in lines if not line.startswith("{"))
         report = _report([event for line in lines if (event := decoded(line, _Event))], prose)
-        # Before Go 1.24 a package that does not build has no event, only this line.
-        unbuilt = [
-            line.split()[1] for line in lines if line.startswith("FAIL\t") and line.rstrip().endswith(" failed]")
-        ]
-        report.load_errors.update({package + SEPARATOR: prose for package in unbuilt})
+        if exit_code:
+            report.load_errors.update({package + SEPARATOR: ending(prose) for package in _UNBUILT.findall(prose)})
         if report.cases or report.load_errors:
             return report
         return with_load_error(report, prose, r"\.go:\d+:\d+: |errors parsing go\.mod|import cycle not allowed")
@@ -99,7 +99,7 @@ def _report(events: list[_Event], prose: str) -> Report:
     crashed = {event.package for event in events if event.output.startswith(("panic: ", "fatal error: "))}
     crashed |= {key[0] for key in statuses if last_actions[key] not in _STATUSES}
     load_errors = {
-        package + SEPARATOR: (prose + "".join(printed[cause, ""])).strip()
+        package + SEPARATOR: ending(prose + "".join(printed[cause, ""]))
         for package, cause in failed_packages.items()
         if package in crashed or package not in explained
     }

@@ -11,7 +11,10 @@ from shunt.verify.runners.results import with_load_error
 _BUILD_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 # A daemon would outlive a run that has to be stopped.
 _OPTIONS = ("--no-daemon", "--continue", "--console=plain", "--init-script", str(REPORTERS / "init.gradle"))
-_UNBUILT = r"\.(?:java|groovy|scala):\d+: error|^e: |Compilation (?:failed|error)|Could not compile \w+ file"
+_UNBUILT = (
+    r"\.(?:java|groovy|scala):\d+: error|^e: |Compilation (?:failed|error)|Could not compile \w+ file"
+    r"|Gradle Test Executor \d+' finished with non-zero"
+)
 
 
 class Gradle(JvmRunner):

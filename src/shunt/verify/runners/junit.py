@@ -23,6 +23,8 @@ class Entry(Struct, frozen=True):
     case: Case
     printed: str
     """Its `<system-out>`."""
+    kind: str
+    """The type of its failure or error."""
 
     @property
     def id(self) -> str:
@@ -52,7 +54,8 @@ def _walk(suite: Any, suite_name: str, folder: Path | None) -> Iterator[Entry]:
     from junitparser import TestCase, TestSuite
 
     for test in suite.iterchildren(TestCase):
-        yield Entry(test.classname or suite_name, test.name or "", _case(test, folder), test.system_out or "")
+        kind = " ".join(result.type or "" for result in test.result)
+        yield Entry(test.classname or suite_name, test.name or "", _case(test, folder), test.system_out or "", kind)
     for inner in suite.iterchildren(TestSuite):
         yield from _walk(inner, inner.name or suite_name, folder)
 

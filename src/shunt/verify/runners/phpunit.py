@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from shunt.verify.runners.base import Invocation, Report, Run, Runner
-from shunt.verify.runners.junit import read_junit
-from shunt.verify.runners.results import any_of, ending, selected_groups, text_of, with_load_error
+from shunt.verify.runners.base import Case, Invocation, Report, Run, Runner
+from shunt.verify.runners.junit import junit_entries
+from shunt.verify.runners.results import any_of, ending, report_of, selected_groups, text_of, with_load_error
 
 _CONFIGS = ("phpunit.xml", "phpunit.dist.xml", "phpunit.xml.dist")
 _PATH_ATTRIBUTES = ("bootstrap", "cacheDirectory", "extensionsDirectory", "printerFile", "baseline", "outputFile")
@@ -42,8 +42,18 @@ class PHPUnit(Runner):
         path = run.reports / "junit.xml"
         if path.exists() and not text_of(path):  # It opens the file as the tests start, and writes it at their end.
             return Report(load_errors={"": ending(output)})
-        report = read_junit([path], run.folder)
-        return report if report.cases else with_load_error(report, output, _UNLOADED)
+        cases = []
+        load_errors = {}
+        for entry in junit_entries([path], run.folder):
+            if entry.case.status == "failed" and entry.name in ("Error", "Warning"):  # A data provider failed.
+                load_errors[entry.group.replace("\\", ".")] = entry.case.output
+            else:
+                # Up to version 9 a risky test is logged as an error, although it passes.
+                cases.append(
+                    (entry.id, Case("passed", file=entry.case.file) if "RiskyTest" in entry.kind else entry.case)
+                )
+        report = report_of(cases, load_errors)
+        return report if cases else with_load_error(report, output, _UNLOADED)
 
 
 def _config_that_never_stops(run: Run) -> Path | None:

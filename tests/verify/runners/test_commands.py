@@ -1,0 +1,112 @@
+"""Which runner a folder declares, and the command that it gets."""
+
+import json
+import os
+
+import pytest
+
+from shunt.verify.runners import RUNNERS
+from shunt.verify.runners.base import Run
+from tests.verify.runners.projects import BY_RUNNER, PROJECTS, write_files
+from tests.verify.runners.toolchains import BY_NAME
+
+
+def declared(folder, files):
+    write_files(folder, files)
+    return [runner.name for runner in RUNNERS if runner.declared_in(folder, list(files))]
+
+
+def invocation(runner, folder, only=()):
+    return BY_NAME[runner].invocation(Run(folder, folder, folder / "reports", {"PATH": str(folder)}, only))
+
+
+def package(**scripts):
+    return {"package.json": json.dumps({"scripts": {name.replace("_", ":"): text for name, text in scripts.items()}})}
+
+
+def test_every_runner_has_a_sample_project():
+    assert list(BY_RUNNER) == list(BY_NAME)
+
+
+@pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.runner)
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "windows"])
+def test_a_project_declares_its_own_runner_only(project, saved, tmp_path):
+    assert declared(tmp_path, {name: saved(text) for name, text in project.files.items()}) == [project.runner]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (package(test="react-scripts test"), ["jest"]),
+        (package(test="node --experimental-vm-modules node_modules/jest/bin/jest.js"), ["jest"]),
+        (package(test="run-s lint test:*", lint="eslint .", test_a="c8 mocha", test_b="vitest"), ["vitest", "mocha"]),
+        (package(test_unit="tsx --test"), ["node --test"]),
+        (package(test='echo "Error: no test specified" && exit 1') | {"jest.config.js": ""}, ["jest"]),
+        (package(test="npm test --workspaces") | {"jest.config.js": ""}, []),
+        (package(test="pnpm -r unit", unit="jest"), []),
+        (package(test="rimraf .cache/jest && ava"), []),
+        (package(test="npm run test:e2e", test_e2e="jest"), []),
+        (package(test="npm run a", a="npm run test"), []),
+        (package(test="A=1 ; cross-env"), []),
+        ({"package.json": "{"}, []),
+        ({"package.json": '{"scripts": {"//": ["a note"], "test": "jest"}}'}, ["jest"]),
+        ({"go.mod": "", "inner/go.mod": "", "inner/a_test.go": ""}, []),
+        ({"spec/a_spec.rb": "require 'minitest/autorun'"}, ["minitest"]),
+        ({"CMakeLists.txt": "# enable_testing()"}, []),
+        ({"App.csproj": "<Project/>"}, []),
+        ({"App.sln": "", "tests/T.csproj": '<PackageReference Include="xunit"/>'}, ["dotnet test"]),
+        ({"test/test_helper/bats-assert/test/a.bats": "", "test/bats/test/b.bats": ""}, []),
+    ],
+)
+def test_detection(files, expected, tmp_path):
+    assert declared(tmp_path, files) == expected
+
+
+@pytest.mark.parametrize(
+    ("scripts", "start"),
+    [
+        ({"test": "jest --bail 2 -u --watch --env=jsdom 'src/a b'"}, "jest --env=jsdom 'src/a b' --ci"),
+        ({"test": "npx --yes jest@29 --outputFile out.json -i | tee log"}, "jest -i --ci"),
+        ({"test": "cross-env TZ=UTC npm run unit -- -i", "unit": "jest"}, "cross-env TZ=UTC jest -i --ci"),
+        ({"test": "npm ci && tsc --noEmit && eslint . && jest && codecov"}, "jest --ci"),
+        ({"pretest": "yarn build", "build": "tsup --format cjs", "test": "jest"}, "tsup --format cjs && jest --ci"),
+        ({"test": "rm -r out || true; jest 2>&1"}, "rm -r out || true && jest --ci"),
+    ],
+)
+def test_the_test_script_keeps_its_builds_and_options(scripts, start, tmp_path):
+    write_files(tmp_path, package(**scripts))
+    script = invocation("jest", tmp_path).argv[-1]
+    assert script.startswith(start)
+    assert "tee" not in script and "codecov" not in script
+
+
+@pytest.mark.parametrize(
+    ("lockfile", "text", "manager"),
+    [("package-lock.json", "", "npm"), ("pnpm-lock.yaml", "", "pnpm"), ("yarn.lock", "__metadata:\n", "yarn")],
+)
+def test_a_workspace_package_uses_the_package_manager_of_the_root(lockfile, text, manager, tmp_path):
+    write_files(tmp_path, {lockfile: text, "a/pnpm": "", "a/pnpm.cmd": ""})
+    (tmp_path / "a/pnpm").chmod(0o755)
+    assert invocation("jest", tmp_path / "a").argv[0] == manager
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has its own wrappers")
+@pytest.mark.parametrize(("runner", "wrapper"), [("maven", "mvnw"), ("gradle", "gradlew")])
+def test_a_wrapper_script_is_preferred(runner, wrapper, tmp_path):
+    (tmp_path / wrapper).touch()
+    assert invocation(runner, tmp_path).argv[:2] == ("sh", wrapper)
+    (tmp_path / wrapper).chmod(0o755)
+    assert invocation(runner, tmp_path).argv[0] == f"./{wrapper}"
+
+
+@pytest.mark.parametrize("project", PROJECTS[2:], ids=lambda project: project.runner)
+def test_what_cannot_be_selected_runs_the_whole_suite(project, tmp_path):
+    project.write(tmp_path)
+    whole = invocation(project.runner, tmp_path)
+    assert invocation(project.runner, tmp_path, [project.adds]) != whole
+    assert invocation(project.runner, tmp_path, [project.adds, ""]) == whole
+    assert invocation(project.runner, tmp_path, [f"a.b{n}::c{n}" for n in range(2000)]) == whole
+
+
+def test_a_namesake_is_selected_by_its_plain_name(tmp_path):
+    assert invocation("cargo test", tmp_path, ["calc::adds [duplicate 2]"]).argv[-2:] == ("--exact", "adds")

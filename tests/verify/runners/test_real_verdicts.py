@@ -1,0 +1,101 @@
+"""Every framework's real runner, in a real repository, through `shunt verify`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.repos import Repo
+from tests.verify.runners.projects import BY_RUNNER, HARMLESS, PROJECTS, UNCOMPILABLE, WRONG, write_files
+from tests.verify.runners.toolchains import environment, run_suite, set_up
+
+pytestmark = pytest.mark.runners
+each_project = pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.runner)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "my calc"
+
+
+def commit(project, folder, expression="a + b"):
+    set_up(project, folder, expression)
+    repo = Repo(folder, {})
+    repo.commit()
+    return repo
+
+
+def verify(repo):
+    """The judgement, which must leave the repository's status as it was."""
+    own = {f"SHUNT_{name}_DIR": str(repo.root.parent / name) for name in ("CONFIG", "DATA")}
+    before = repo.git("status", "--porcelain")
+    argv = [sys.executable, "-m", "shunt", "verify", "--json"]
+    done = subprocess.run(argv, cwd=repo.root, env=environment() | own, capture_output=True, text=True, timeout=1800)
+    print(done.stdout, done.stderr)
+    assert repo.git("status", "--porcelain") == before
+    return json.loads(done.stdout)
+
+
+def is_only(tests, expected):
+    return len(tests) == 1 and tests[0].endswith(expected)
+
+
+@each_project
+def test_a_wrong_edit_broke_its_test_and_so_did_a_compile_error(project, folder):
+    repo = commit(project, folder)
+    project.edit(folder, WRONG)
+    judgement = verify(repo)
+    assert (judgement["verdict"], judgement["reason"]) == ("fail", "broke")
+    assert is_only(judgement["broke"], project.adds)
+
+    project.edit(folder, UNCOMPILABLE)
+    judgement = verify(repo)
+    assert (judgement["verdict"], judgement["reason"]) == ("fail", "broke")
+    assert any(test.endswith(project.adds) for test in judgement["broke"])
+
+
+@each_project
+def test_a_fix_is_proved(project, folder):
+    repo = commit(project, folder, WRONG)
+    project.edit(folder, "a + b")
+    judgement = verify(repo)
+    assert (judgement["verdict"], judgement["reason"]) == ("pass", "proved")
+    assert is_only(judgement["fixed"], project.adds)
+
+
+@each_project
+def test_neither_a_harmless_edit_nor_a_test_written_first_is_blamed(project, folder):
+    repo = commit(project, folder)
+    project.edit(folder, HARMLESS)
+    assert verify(repo)["reason"] == "no_regression"
+    write_files(folder, project.premature_test)
+    assert verify(repo)["reason"] == "red_test_added"
+
+
+@each_project
+def test_a_selection_leaves_out_unrelated_tests(project, folder):
+    set_up(project, folder, WRONG)
+    everything = run_suite(project.runner, folder).cases
+    assert any(test.endswith(project.unrelated) for test in everything), "the run stopped at the first failure"
+    failed = [test for test, case in everything.items() if case.status == "failed"]
+    assert list(run_suite(project.runner, folder, failed).cases) == failed
+
+
+@pytest.mark.parametrize(
+    ("runner", "file", "text"),
+    [
+        ("vitest", "calc.js", "export const add = (a, b) => { Promise.reject(new Error('lost')); return a + b; };"),
+        ("go test", "untested/untested.go", "package untested\nvar x int = missing\n"),
+        (
+            "node --test",
+            "calc.js",
+            "exports.add = (a, b) => { process.on('exit', () => process.exit(1)); return a + b; };",
+        ),
+    ],
+    ids=["vitest", "go", "node"],
+)
+def test_a_run_that_fails_outside_its_tests_is_no_pass(runner, file, text, folder):
+    repo = commit(BY_RUNNER[runner], folder)
+    write_files(folder, {file: text})
+    assert verify(repo)["reason"] == "broke"
