@@ -1,14 +1,18 @@
+import gzip
 import os
 import sqlite3
 import stat
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from shunt.config.paths import ledger_path
 from shunt.errors import LedgerUnavailable
 from shunt.events import Decision, Verdict
 from shunt.ledger.store import Ledger
-from tests.support.ledgers import NOW, attempt, call, opened, session
+from shunt.pool import Usage
+from tests.support.ledgers import NOW, attempt, call, command, opened, session
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="file modes")
 
@@ -98,6 +102,34 @@ def test_a_failed_inner_transaction_undoes_only_itself(ledger):
 def test_text_that_is_not_unicode_is_stored_with_a_replacement(ledger):
     ledger.append(opened("s\udcff"), attempt("s\udcff", files=("caf\udce9.py", "🙂.py")))
     assert ledger.session_events("s\udcff")[1].files == ("caf\ufffd.py", "🙂.py")
+
+
+@pytest.mark.parametrize(
+    "nonsense", [{"cost_usd": float("nan")}, {"cost_usd": 1e308}, {"cost_usd": -1.0}, {"usage": Usage(2**63)}]
+)
+def test_a_providers_nonsense_figure_is_unknown_and_spoils_no_sum(ledger, nonsense):
+    for event in (call(**nonsense), call(**nonsense), call()):
+        ledger.append(event)
+    assert [event.cost_usd for event in ledger.session_events("s1")] == [None, None, 0.01]
+    assert ledger.spent_since(NOW) == 0.01
+
+
+def test_a_ledger_of_the_first_format_still_opens_reports_and_grows():
+    """The file was written by the first version, with every kind of event. Never write it again."""
+    ledger_path().parent.mkdir(parents=True)
+    ledger_path().write_bytes(gzip.decompress((Path(__file__).parent / "format-1.db.gz").read_bytes()))
+    with Ledger(ledger_path()) as ledger:
+        assert len({type(event) for _, event in ledger.read()}) == 10
+        ledger.append(call(model="large", number=2, cost_usd=1.0))
+    (row,) = command("sessions", "--json")
+    assert (row["models"], row["flag"], row["rating"], row["cost_usd"]) == (
+        ["small", "large"],
+        "good",
+        "too-high",
+        1.75,
+    )
+    assert command("explain", "s1", "--json")["verdicts"][0]["broke"] == ["test_tax"]
+    assert command("health", "--json")["verification"]["verified_outcomes"] == 2
 
 
 def test_a_newer_format_is_refused_untouched(path):

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 import msgspec
+from msgspec.structs import astuple, replace
 
-from shunt.events import Event
+from shunt.events import Call, Event
 from shunt.ledger.database import Database, storable
 
 _PAGE = 2000
+_ABSURD = 10**12
 _TAGS: dict[type, str] = {kind: kind.__struct_config__.tag for kind in get_args(Event)}
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
@@ -17,6 +19,7 @@ _decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 def insert(db: Database, events: Sequence[Event]) -> Sequence[Event]:
     """Returns the events as they were stored."""
+    events = [_believable(event) if isinstance(event, Call) else event for event in events]
     try:
         rows = [(event.session_id, _TAGS[type(event)], _encoder.encode(event).decode()) for event in events]
     except UnicodeEncodeError:
@@ -46,6 +49,15 @@ def at(db: Database, position: int) -> Event | None:
 def of_session(db: Database, session_id: str) -> list[Event]:
     rows = db.execute("SELECT id, body FROM events WHERE session_id = ? ORDER BY id", session_id)
     return [_decode(db, position, body) for position, body in rows]
+
+
+def _believable(call: Call) -> Call:
+    """A provider's nonsense figure is unknown. Summed, it would spoil or overflow every total for good."""
+    if call.usage and not all(0 <= tokens < _ABSURD for tokens in astuple(call.usage)):
+        call = replace(call, usage=None, cost_usd=call.cost_usd if call.cost_source == "provider" else None)
+    if call.cost_usd is not None and not 0 <= call.cost_usd < _ABSURD:
+        call = replace(call, cost_usd=None)
+    return call
 
 
 def _decode(db: Database, position: int, body: str) -> Event:

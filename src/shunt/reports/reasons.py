@@ -20,7 +20,7 @@ DECISIONS: dict[DecisionReason, str] = {
 
 VERDICTS = {
     "proved": "a test that failed on the old code passes now",
-    "no_regression": "the tests are green, as they were before",
+    "no_regression": "the tests are green, though none proves the change",
     "broke": "a test that passed before fails now",
     "still_failing": "a test that had to pass still fails",
     "tests_weakened": "a test was deleted, skipped or gutted rather than made to pass",

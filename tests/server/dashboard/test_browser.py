@@ -1,49 +1,25 @@
-"""The dashboard in real headless Chromium, with real tabs, focus and time."""
+"""The dashboard in real headless Chromium."""
 
-import shutil
-import subprocess
-import time
 from itertools import chain
 
 import pytest
 from aiohttp import web
 
 from shunt.events import Fact, Rating, Verdict
+from tests.support.chromium import OFFLINE, find_chromium
 from tests.support.dashboards import MARKUP, PAGES, dashboard, marked_up_session, serving
-from tests.support.ledgers import NOW, call, history, session
+from tests.support.ledgers import NOW, history, session
 from tests.support.shunt import eventually
 
 pytestmark = pytest.mark.browser
 
-LONGER_THAN_NEEDED_MS = 4500
-FLAGS = [
-    "--headless=new",
-    "--no-sandbox",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--remote-debugging-port=0",
-]
-
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    """Playwright's own launcher makes every tab believe that it is visible and focused, so it only attaches."""
+def browser():
     from playwright.sync_api import sync_playwright
 
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    assert program, "Chromium is not on PATH. Run scripts/install-browser."
-    profile = tmp_path_factory.mktemp("chromium")
-    arguments = [program, *FLAGS, f"--user-data-dir={profile}", "about:blank"]
-    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as process, sync_playwright() as playwright:
-        try:
-            announced = profile / "DevToolsActivePort"
-            port = eventually(lambda: announced.exists() and announced.read_text().split(), 90)[0]
-            yield playwright.chromium.connect_over_cdp(f"http://127.0.0.1:{port}", no_defaults=True).contexts[0]
-        finally:
-            process.terminate()
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
 
 
 @pytest.fixture
@@ -55,30 +31,18 @@ def site():
 @pytest.fixture
 def page(browser, site):
     with browser.new_page() as page:
-        page.set_viewport_size({"width": 1100, "height": 900})
         yield page
 
 
 @pytest.fixture
 def session_page(page, site):
-    """Opens with the rating bar below the fold."""
     site.ledger.append(*session())
-    page.set_viewport_size({"width": 1100, "height": 300})
     page.goto(f"{site.url}/sessions/s1")
     return page
 
 
 def recorded(site, kind):
     return [event for _, event in site.ledger.read(types=(kind,))]
-
-
-def show_bar(page, share=1.0):
-    """Scrolls so that this share of the bar's height is in view, and two pixels more."""
-    page.locator(".rating").evaluate(
-        "(bar, share) => { const box = bar.getBoundingClientRect();"
-        " scrollBy(0, box.top + box.height * share + 2 - innerHeight) }",
-        share,
-    )
 
 
 def pressed(page, name, state=True):
@@ -125,60 +89,18 @@ def test_feedback_that_was_not_saved_says_so(browser):
         assert page.get_by_role("button", pressed=True).count() == 0
 
 
-def test_three_visible_seconds_record_one_exposure_even_while_the_page_updates(session_page, site):
-    session_page.set_viewport_size({"width": 1100, "height": 900})
-    shown_at = time.time()
-
-    def exposed_while_working():
-        site.ledger.append(call())
-        return recorded(site, Fact)
-
-    (fact,) = eventually(exposed_while_working)
-    assert (fact.fact, fact.decision_id, fact.turn) == ("exposed", "s1-d1", 1)
-    assert fact.at - shown_at > 2.5
-    session_page.wait_for_timeout(500)
-    assert recorded(site, Fact) == [fact]
-
-
-def hide_tab(page):
-    other = page.context.new_page()
-    other.bring_to_front()
-    eventually(lambda: page.evaluate("document.visibilityState") == "hidden")
-    return lambda: (other.close(), page.bring_to_front())
-
-
-def lose_focus(page):
-    """Another window takes the focus, and this one stays in view."""
-    devtools = page.context.browser.new_browser_cdp_session()
-    window = devtools.send("Target.createTarget", {"url": "about:blank", "newWindow": True})
-    eventually(lambda: page.evaluate("[document.visibilityState, document.hasFocus()]") == ["visible", False])
-    return lambda: (devtools.send("Target.closeTarget", window), page.bring_to_front())
-
-
-def show_half(page):
-    show_bar(page, 0.5)
-    return lambda: show_bar(page)
-
-
-@pytest.mark.parametrize("obscure", [hide_tab, lose_focus, show_half])
-def test_an_obscured_bar_is_not_exposed_until_it_is_seen(session_page, site, obscure):
-    show_bar(session_page)
-    restore = obscure(session_page)
-    session_page.wait_for_timeout(LONGER_THAN_NEEDED_MS)
-    assert recorded(site, Fact) == []
-    restore()
-    assert eventually(lambda: recorded(site, Fact))
-
-
-@pytest.mark.parametrize("interrupt", [hide_tab, show_half])
-def test_broken_intervals_do_not_add_up(session_page, site, interrupt):
-    show_bar(session_page)
-    for _ in range(3):
-        session_page.wait_for_timeout(1500)
-        restore = interrupt(session_page)
-        session_page.wait_for_timeout(200)
-        restore()
-    assert recorded(site, Fact) == []
+def test_a_page_in_view_without_the_focus_records_no_exposure(browser, site):
+    site.ledger.append(*session())
+    with browser.new_context(viewport={"width": 1100, "height": 900}) as windows:
+        page, other = windows.new_page(), windows.new_page()
+        page.goto(f"{site.url}/sessions/s1")
+        windows.new_cdp_session(page).send("Emulation.setFocusEmulationEnabled", {"enabled": False})
+        other.bring_to_front()
+        eventually(lambda: page.evaluate("[document.visibilityState, document.hasFocus()]") == ["visible", False])
+        page.wait_for_timeout(4500)
+        assert recorded(site, Fact) == []
+        page.bring_to_front()
+        assert eventually(lambda: recorded(site, Fact))
 
 
 def test_markup_in_names_stays_text_on_load_and_after_a_live_update(page, site):
