@@ -45,7 +45,10 @@ class Evidence(Struct, frozen=True):
         tests = dict.fromkeys(test for report in reports for test in report.cases)
         prefixes = {prefix for report in reports for prefix in report.load_errors}
         hiding = [prefix for prefix in sorted(prefixes) if not any(test.startswith(prefix) for test in tests)]
-        return [*tests, *map(_stand_in, hiding)]
+        # Some runs fail outside any test: in a hook, or in a module that has none.
+        red = [test for test in tests if state(self.after, test) in RED]
+        hiding += [prefix for prefix in self.after.load_errors if not any(test.startswith(prefix) for test in red)]
+        return [*tests, *dict.fromkeys(map(_stand_in, hiding))]
 
 
 def state(report: Report | None, test: str) -> State:

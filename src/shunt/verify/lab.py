@@ -29,7 +29,7 @@ class Result(Struct, frozen=True):
     """Its ids and files start from the repository's root."""
     seconds: float
     crash: str | None = None
-    """The end of the output, if the command failed and reported nothing."""
+    """The end of the output, if the command reported nothing."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,14 @@ class Lab:
         self._scratch = Scratch(self._live, self.store, folder, lambda: raise_if_stopped(conditions.limits.stop))
         self._guard = ImportGuard(self._live, self.files)
 
-    def copy_of(self, tree: str) -> Path:
-        self._scratch.hold(tree)
-        return self._scratch.root
+    def files_of(self, tree: str) -> Path:
+        """Only to be read: it has no dependencies."""
+        self.store.export(tree, self._folder / tree)
+        return self._folder / tree
 
     def as_it_is(self) -> Path:
         """A folder that holds the new snapshot."""
-        return self.copy_of(self._after) if self._unexplained(self._drift()) else self._live
+        return self.files_of(self._after) if self._unexplained(self._drift()) else self._live
 
     def on_new_code(self, suite: Suite, only: Sequence[str], doing: str) -> Result:
         self._wait_for_the_agent()
@@ -81,7 +82,8 @@ class Lab:
 
     def in_scratch(self, suite: Suite, tree: str, only: Sequence[str], doing: str) -> Result:
         self._wait_for_the_agent()
-        return self._remember(suite, tree, only, self._run(suite, self.copy_of(tree), only, doing))
+        self._scratch.hold(tree)
+        return self._remember(suite, tree, only, self._run(suite, self._scratch.root, only, doing))
 
     def cached(self, suite: Suite, tree: str) -> Result | None:
         return load(self._cache_path(suite, tree), Result)
@@ -120,7 +122,7 @@ class Lab:
         if done.cut and not has_report_file and not report.opaque:
             raise NoVerdict("environment", f"{suite.label} printed too much to be read. Make the tests quieter.")
         remove_tree(folder)
-        crash = plain(done.output[-2000:]).strip() if done.exit_code and is_blank(report) else None
+        crash = plain(done.output[-2000:]).strip() if is_blank(report) else None
         return Result(_from_the_root(report, suite, root), done.seconds, crash)
 
     def _wait_for_the_agent(self) -> None:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from shunt.events import Outcome
 from shunt.verify.evidence import RED, Evidence, bare_name, is_blank, output_of, state
 from shunt.verify.judgement import Reason
+from shunt.verify.runners.base import Report
 
 
 class Row(NamedTuple):
@@ -69,14 +70,14 @@ class Ruling(Struct, frozen=True):
 
 
 def decide(evidence: Evidence) -> Ruling:
-    if not (_ran(evidence, "after") or _ran(evidence, "before")):
+    if not _runner_works(evidence):
         return Ruling(NOTHING_RAN, {})
     successors = _Successors(evidence)
     findings: dict[Row, list[str]] = defaultdict(list)
     for test in evidence.tests():
         if row := _doubted(evidence, test, _finding(evidence, test, successors)):
             findings[row].append(test)
-    rows = {*findings, GREEN if _ran(evidence, "after") or findings else NOTHING_RAN}
+    rows = {*findings, GREEN if _ran(evidence.after) or findings else NOTHING_RAN}
     blind = evidence.before is not None and is_blank(evidence.before) and is_blank(evidence.new_tests)
     if blind and (findings or evidence.old_tests is not None):
         rows.add(NO_BASELINE)
@@ -87,13 +88,14 @@ def first_of(rows: Iterable[Row]) -> Row:
     return min(rows, key=TABLE.index)
 
 
-def _ran(evidence: Evidence, view: str) -> bool:
-    """A file that does not load counts, unless that is for want of a dependency."""
-    report = getattr(evidence, view)
-    if report is None:
-        return False
-    some_file_loads = any(prefix.endswith(("::", ".")) for prefix in report.load_errors) and not evidence.uninstalled
-    return some_file_loads or any(case.status != "skipped" for case in report.cases.values())
+def _ran(report: Report | None) -> bool:
+    return report is not None and any(case.status != "skipped" for case in report.cases.values())
+
+
+def _runner_works(evidence: Evidence) -> bool:
+    """Naming a file or package that does not load shows that too, unless it is for want of a dependency."""
+    names_one = any(prefix.endswith(("::", ".")) for prefix in evidence.after.load_errors)
+    return _ran(evidence.after) or _ran(evidence.before) or (names_one and not evidence.uninstalled)
 
 
 def _doubted(evidence: Evidence, test: str, row: Row | None) -> Row | None:
@@ -127,9 +129,17 @@ def _red(evidence: Evidence, test: str) -> Row:
     was = state(evidence.before, test)
     if was == "passed" and not _written_ahead_of_the_code(evidence, test):
         return BROKE
+    if was == "absent" and _fails_outside_any_test(evidence, test):
+        return BROKE
     if test in evidence.required:
         return UNINSTALLED if test in evidence.uninstalled else STILL_FAILING
     return ALREADY_RED if was in RED else RED_TEST_ADDED
+
+
+def _fails_outside_any_test(evidence: Evidence, stand_in: str) -> bool:
+    """The old code had no such error, and the new code has it with the old tests too."""
+    reports = (evidence.after, evidence.old_tests or evidence.after)
+    return _ran(evidence.before) and all(state(report, stand_in) == "unloadable" for report in reports)
 
 
 def _written_ahead_of_the_code(evidence: Evidence, test: str) -> bool:

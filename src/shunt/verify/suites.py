@@ -78,8 +78,9 @@ def find_suites(root: Path, files: Sequence[str], work_folder: str, capture: Cap
     return [*_for_work_folder(_declared(root, files, work_folder), work_folder), *checks]
 
 
-def may_declare_a_suite(path: str) -> bool:
-    return bool(_PROJECT_SIGN.search(path))
+def may_remove_a_suite(path: str, deleted: bool) -> bool:
+    is_manifest = _PROJECT_SIGN.search(path.rpartition("/")[2])
+    return bool(is_manifest or (deleted and re.search("test|spec", path, re.IGNORECASE)))
 
 
 def _declared(root: Path, files: Sequence[str], work_folder: str) -> list[Suite]:

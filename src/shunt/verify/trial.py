@@ -162,7 +162,7 @@ class Trial:
 
         def differing(view: View, times: int, live: bool = False) -> set[str]:
             first, lost = getattr(evidence, view), set[str]()
-            relevant = {test for test in left if view == "after" or state(first, test) != "absent"}
+            relevant = {t for t in left if view == "after" or row is rules.BROKE or state(first, t) != "absent"}
             for _ in range(times):
                 if wanted := sorted(relevant - lost):
                     again = self._again(view, wanted if alone else self._scope, live)

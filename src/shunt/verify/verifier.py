@@ -22,7 +22,7 @@ from shunt.verify.required import required_by
 from shunt.verify.scratch import working_folder
 from shunt.verify.snapshots import Snapshot, Snapshots
 from shunt.verify.store import Change
-from shunt.verify.suites import Suite, find_suites, folder_of, may_declare_a_suite
+from shunt.verify.suites import Suite, find_suites, folder_of, may_remove_a_suite
 from shunt.verify.summary import judgement_of
 from shunt.verify.trial import Finding, Question, Trial
 from shunt.verify.workspace import Workspace, key_of
@@ -125,11 +125,11 @@ class Verifier:
     def _removed_suites(self, lab: Lab, before: str, changes: Mapping[str, Change], kept: list[Suite]) -> list[Suite]:
         """Deleting a suite's last test, or its line in a manifest, must not look like having none."""
         altered = {path: change for path, change in changes.items() if change.old}
-        suspects = [p for p, c in altered.items() if not c.new or (may_declare_a_suite(p) and "test" not in p)]
+        suspects = [path for path, change in altered.items() if may_remove_a_suite(path, deleted=not change.new)]
         if self._capture.command or not (suspects or (altered and not kept)):
             return []
         work_folder = folder_of(self.workspace.work_dir, self.workspace.root)
-        old = find_suites(lab.copy_of(before), lab.store.files(before), work_folder, self._capture)
+        old = find_suites(lab.files_of(before), lab.store.files(before), work_folder, self._capture)
         return [
             suite
             for suite in old

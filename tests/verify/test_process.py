@@ -1,0 +1,96 @@
+import itertools
+import logging
+import os
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from shunt.verify import warden
+from shunt.verify.judgement import NoVerdict
+from shunt.verify.process import Limits, execute
+
+
+@pytest.fixture
+def run(tmp_path):
+    def shell(script, limits=Limits(60)):  # noqa: B008
+        return execute(["sh", "-c", script], tmp_path, os.environ, tmp_path / "output", limits)
+
+    return shell
+
+
+def is_gone(pid_file):
+    try:
+        psutil.Process(int(pid_file.read_text())).wait(5)
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.TimeoutExpired as alive:
+        return psutil.Process(alive.pid).status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def stop_once(path):
+    stop = threading.Event()
+
+    def watch():
+        while not path.exists():
+            time.sleep(0.01)
+        stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    return Limits(60, stop)
+
+
+def test_a_command_has_no_input_and_low_priority(run):
+    done = run("cat; nice; exit 7")
+    assert (done.exit_code, int(done.output)) == (7, min(os.nice(0) + 10, 19))
+
+
+def test_a_stopped_command_gets_to_tear_down(run, tmp_path):
+    with pytest.raises(NoVerdict, match="stopped"):
+        run("trap 'echo bye; touch torn; exit' INT; touch up; while :; do sleep 1; done", stop_once(tmp_path / "up"))
+    assert (tmp_path / "torn").exists()
+
+
+def test_a_command_that_ignores_the_signal_is_killed(run, tmp_path):
+    with pytest.raises(NoVerdict):
+        run("trap '' INT; echo $$ > pid; touch up; exec sleep 600", stop_once(tmp_path / "up"))
+    assert is_gone(tmp_path / "pid")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux hands a daemon to its grandparent.")
+def test_watchers_and_daemons_do_not_outlive_the_run(run, tmp_path):
+    run("sleep 600 & echo $! > watcher; setsid sh -c 'sleep 600 & echo $! > daemon'")
+    assert is_gone(tmp_path / "watcher")
+    assert is_gone(tmp_path / "daemon")
+
+
+def test_endless_output_is_bounded_and_its_end_is_kept(run):
+    done = run("yes | head -c 60000000; echo last words")
+    assert done.cut
+    assert len(done.output) < warden.HEAD_BYTES * 1.2
+    assert done.output.endswith("last words\n")
+
+
+def test_a_machine_that_slept_gives_no_verdict(run):
+    with pytest.raises(NoVerdict, match="slept"):
+        run("sleep 1", Limits(60, clock=itertools.count(0, 3600).__next__))
+
+
+def test_a_run_near_its_timeout_warns(run, tmp_path, caplog):
+    with caplog.at_level(logging.DEBUG, "shunt.verify"):
+        run("true")
+        run("sleep 1.5", Limits(2.1))
+    assert [record.levelname for record in caplog.records] == ["DEBUG", "DEBUG", "WARNING"]
+
+
+def test_one_repository_runs_one_suite_at_a_time(project, tmp_path):
+    command = f"mkdir {tmp_path}/running && sleep 0.3 && rmdir {tmp_path}/running"
+    first = project(command=command)
+    first.repo.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    second = project(repo=first.repo, work_dir=tmp_path / "linked", command=command)
+    with ThreadPoolExecutor(2) as pool:
+        assert {verdict for verdict, _ in pool.map(lambda p: p.verdict(until_green=True), [first, second])} == {"pass"}

@@ -1,0 +1,92 @@
+import sys
+
+import pytest
+
+from tests.support.repos import BROKEN_CALC, CALC, TEST_CALC, Repo
+
+BREAKING = {"calc.py": BROKEN_CALC}
+HARMLESS = {"calc.py": CALC + "# tidied\n"}
+ADDS_UP = f"{sys.executable} -c 'import calc; assert calc.add(2, 3) == 5'"
+TAP = f"echo 1..2; echo not ok 1 - old; {ADDS_UP} && echo ok 2 - adds || echo not ok 2 - adds; exit 1"
+
+
+def service(folder, module, imports=""):
+    test = f"import unittest, {module}\n{imports}\nclass T(unittest.TestCase):\n    def test_add(self):\n"
+    test += f"        self.assertEqual({module}.add(2, 3), 5)\n"
+    return {f"{folder}/setup.py": "", f"{folder}/{module}.py": CALC, f"{folder}/tests/test_it.py": test}
+
+
+@pytest.fixture
+def services(tmp_path):
+    files = service("api", "routes") | service("billing", "prices") | service("shop", "cart", "# uses prices")
+    return Repo(tmp_path / "services", {**files, "shared.cfg": ""})
+
+
+def suites_run(project):
+    return {step.partition(":")[0].removeprefix("unittest in ") for step in project.steps}
+
+
+def test_only_the_suites_that_a_change_can_reach_are_run(project, services):
+    mono = project(repo=services)
+    assert mono.judge({"api/routes.py": BROKEN_CALC}).broke == ("api/test_it.T.test_add",)
+    assert suites_run(mono) == {"api/"}
+    mono.begin()
+    mono.judge({"billing/prices.py": CALC + "\n"})
+    assert suites_run(mono) == {"billing/", "shop/"}
+    mono.begin()
+    mono.judge({"shared.cfg": "x"})
+    assert suites_run(mono) == {"api/", "billing/", "shop/"}
+
+
+def test_a_work_dir_that_is_a_subfolder_runs_its_own_suite(project, services):
+    mono = project(repo=services, work_dir="api/tests")
+    assert mono.verdict({"api/routes.py": BROKEN_CALC, "shop/cart.py": BROKEN_CALC}) == ("fail", "broke")
+    assert suites_run(mono) == {"api/"}
+
+
+def test_a_nested_project_is_run_from_its_own_folder_and_only_there(project):
+    inner = {"lib/pytest.ini": "[pytest]\n", "lib/own.py": CALC, "lib/test_own.py": TEST_CALC.replace("calc", "own")}
+    judgement = project(inner).judge({"lib/own.py": BROKEN_CALC})
+    assert judgement.broke == judgement.failing == ("lib/test_own.py::test_add",)
+
+
+def test_end_to_end_and_integration_tests_are_left_out(project):
+    red = "def test_live():\n    assert False\n"
+    marked = "import pytest\n@pytest.mark.integration\n" + red
+    files = {"tests/e2e/test_a.py": red, "tests/test_b.py": marked, "e2e/pytest.ini": "", "e2e/test_c.py": red}
+    assert project(files).verdict(HARMLESS) == ("pass", "no_regression")
+
+
+def test_a_command_with_no_report_is_one_test(project):
+    judgement = project(command=ADDS_UP, rerun_confirmations=2).judge(BREAKING)
+    assert (judgement.reason, judgement.broke) == ("broke", (ADDS_UP,))
+
+
+def test_a_command_that_prints_tap_is_read_test_by_test(project):
+    calc = project(command=TAP)
+    assert calc.judge(BREAKING).broke == ("adds",)
+    assert calc.verdict(HARMLESS) == ("none", "already_red")
+
+
+def test_a_command_that_writes_junit_is_read_test_by_test(project):
+    calc = project(command="pytest -p no:cacheprovider --junitxml=out/report.xml")
+    assert calc.judge(BREAKING).broke == ("tests.test_calc::test_add",)
+    assert calc.judge({"calc.py": "def add(:\n"}).reason == "broke"
+
+
+def test_a_stale_report_is_not_this_runs_result(project):
+    green = '<testsuite><testcase classname="a" name="b"/></testsuite>'
+    assert project({"report.xml": green}, command=f"{ADDS_UP} # report.xml").judge(BREAKING).broke[0].endswith("xml")
+
+
+def test_a_command_that_cannot_start_is_the_environment(project):
+    judgement = project(command="no-such-runner --all").judge(BREAKING, until_green=True)
+    assert judgement.reason == "environment"
+    assert "no-such-runner" in judgement.detail
+
+
+def test_a_check_is_compared_like_a_test_but_no_prompt_requires_it(project):
+    calc = project(command="true", checks=("! grep -q TODO calc.py", "false"))
+    assert calc.judge({"calc.py": CALC + "# TODO\n"}).broke == ("! grep -q TODO calc.py",)
+    assert calc.verdict(HARMLESS, prompt="Make the tests pass") == ("none", "already_red")
+    assert calc.verdict(HARMLESS, until_green=True) == ("fail", "still_failing")
