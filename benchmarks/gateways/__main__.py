@@ -57,7 +57,7 @@ def turns_command(gateways: list[str], workloads: tuple[str, ...], rounds: int, 
 @main.command("crowd")
 @gateway_option("shunt")
 @click.option("--streams", type=click.IntRange(1), default=500)
-@click.option("--pace-ms", type=click.IntRange(1), default=100, help=f"Between a stream's {crowd.EVENTS} events.")
+@click.option("--pace-ms", type=click.IntRange(1), default=200, help=f"Between a stream's {crowd.EVENTS} events.")
 @json_option
 def crowd_command(gateways: list[str], streams: int, pace_ms: int, as_json: bool) -> None:
     """Many streams at once, with and without one slow reader."""
@@ -76,8 +76,8 @@ def soak_command(gateways: list[str], requests: int, as_json: bool) -> None:
 def on_each_route(
     title: str,
     gateways: list[str],
-    measure: Callable[[Running, str], dict],
-    targets_of: Callable[[str, dict], list[Target]],
+    measure: Callable[[Running, str], list[dict]],
+    targets_of: Callable[[str, list[dict]], list[Target]],
     as_json: bool,
 ) -> None:
     rows, targets, wrong = [], [], []
@@ -90,7 +90,7 @@ def on_each_route(
                 except WrongReply as error:
                     wrong.append(f"{name}, {route}: {error}")
                     continue
-            rows.append({"gateway": name, "route": route, **figures})
+            rows += [{"gateway": name, "route": route, **row} for row in figures]
             targets += targets_of(route, figures) if name == "shunt" else []
     show({title: rows, "targets": [target.row() for target in targets]}, wrong, as_json)
 

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException
 from typing import NamedTuple
 
@@ -22,8 +22,17 @@ class Received(NamedTuple):
     request: Request
     status: int
     body: bytes
-    first_token_seconds: float
-    seconds: float
+    sent_at: float
+    first_token_at: float
+    ended_at: float
+
+    @property
+    def first_token_seconds(self) -> float:
+        return self.first_token_at - self.sent_at
+
+    @property
+    def streaming_seconds(self) -> float:
+        return self.ended_at - self.first_token_at
 
     def checked(self) -> "Received":
         if self.status != 200:
@@ -45,7 +54,9 @@ class Received(NamedTuple):
 
 
 class Client:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, tally: Iterator[int]) -> None:
+        """`tally` is advanced for each reply with status 200."""
+        self._tally = tally
         self._connection = HTTPConnection("127.0.0.1", port, timeout=TIMEOUT_SECONDS)
 
     def close(self) -> None:
@@ -69,7 +80,9 @@ class Client:
         first_token = time.perf_counter()
         after_first_token()
         body = head + response.read()
-        return Received(request, response.status, body, first_token - started, time.perf_counter() - started)
+        if response.status == 200:
+            next(self._tally)
+        return Received(request, response.status, body, started, first_token, time.perf_counter())
 
 
 def _read_completion(body: bytes) -> dict:

@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from statistics import median
 
-from benchmarks.gateways.client import Received, WrongReply
+from benchmarks.gateways.client import Received
 from benchmarks.gateways.report import Target
 from benchmarks.gateways.running import Running
 from benchmarks.gateways.workloads import Request, Workload
@@ -16,49 +16,35 @@ FLOOD_MEGABYTES = FLOOD_EVENTS * FLOOD_EVENT_BYTES / 1e6
 SAMPLE_SECONDS = 0.25
 
 
-def measure(gateway: Running, dialect: str, streams: int, pace_ms: int) -> dict:
+def measure(gateway: Running, dialect: str, streams: int, pace_ms: int) -> list[dict]:
     stream = Workload(dialect, 20, EVENTS, pace_ms)
     flood = Workload(dialect, 20, FLOOD_EVENTS, event_bytes=FLOOD_EVENT_BYTES).request()
     # The first crowd pays for the connections and the heap that the next two reuse.
     _crowd(gateway, stream, streams)
-    alone, rss_alone = _crowd(gateway, stream, streams)
+    alone = _crowd(gateway, stream, streams)
 
     others_done = threading.Event()
     with gateway.client() as client, ThreadPoolExecutor(1) as reader:
         slow = reader.submit(client.send, flood, others_done.wait)
         try:
-            beside, rss_beside = _crowd(gateway, stream, streams)
+            beside = _crowd(gateway, stream, streams)
         finally:
             others_done.set()
-        try:
-            slow.result().checked()
-        except WrongReply as error:
-            raise WrongReply(f"the slow reader: {error}") from None
-    return {
-        "streams right": len(beside),
-        "median s": median(alone),
-        "worst s": max(alone),
-        "median s, slow reader": median(beside),
-        "worst s, slow reader": max(beside),
-        "RSS MB": rss_alone,
-        "RSS MB, slow reader": rss_beside,
-    }
+        slow.result().checked()
+    return [{"slow readers": 0, **alone}, {"slow readers": 1, **beside}]
 
 
-def targets(label: str, row: dict) -> list[Target]:
-    held = row["RSS MB, slow reader"] - row["RSS MB"]
+def targets(label: str, rows: list[dict]) -> list[Target]:
+    alone, beside = rows
+    slowdown, held = beside["streaming s"] / alone["streaming s"], beside["RSS MB"] - alone["RSS MB"]
     return [
-        Target(
-            f"{label}: a stream's time beside the slow reader / alone",
-            row["median s, slow reader"] / row["median s"],
-            1.1,
-        ),
-        Target(f"{label}: MB more for the slow reader's unread {FLOOD_MEGABYTES:.0f}", held, FLOOD_MEGABYTES / 10),
+        Target(f"{label}: streaming time beside the slow reader / alone", slowdown, 1.1),
+        Target(f"{label}: MB held of the slow reader's unread {FLOOD_MEGABYTES:.0f}", held, FLOOD_MEGABYTES / 10),
     ]
 
 
-def _crowd(gateway: Running, workload: Workload, streams: int) -> tuple[list[float], float]:
-    """Each stream's seconds, and the highest RSS. Every stream is a session of its own."""
+def _crowd(gateway: Running, workload: Workload, streams: int) -> dict:
+    """Every stream opens a session of its own. Times are medians unless they say otherwise."""
     requests = [workload.request() for _ in range(streams)]
     together = threading.Barrier(streams)
 
@@ -72,4 +58,18 @@ def _crowd(gateway: Running, workload: Workload, streams: int) -> tuple[list[flo
         rss = gateway.rss_megabytes()
         while wait(replies, SAMPLE_SECONDS).not_done:
             rss = max(rss, gateway.rss_megabytes())
-    return [reply.result().checked().seconds for reply in replies], rss
+    received = [reply.result().checked() for reply in replies]
+    return {
+        "streams right": len(received),
+        "most at once": _most_at_once(received),
+        "first token s": median(each.first_token_seconds for each in received),
+        "worst first token s": max(each.first_token_seconds for each in received),
+        "streaming s": median(each.streaming_seconds for each in received),
+        "RSS MB": rss,
+    }
+
+
+def _most_at_once(received: list[Received]) -> int:
+    """A gateway that is slow to open streams has fewer flowing together than were asked for."""
+    spans = [(each.first_token_at, each.ended_at) for each in received]
+    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)

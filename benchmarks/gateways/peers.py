@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.gateways.workloads import KEY
+from shunt.config.paths import ledger_path
+from shunt.events import Call
+from shunt.ledger.store import Ledger
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 SWITCHYARD_MAIN = """
@@ -56,6 +59,8 @@ class Peer(NamedTuple):
     program: Path
     recipe: Callable[[Setting], Launch]
     translates: bool = True
+    recorded: Callable[[Path], int] | None = None
+    """How many priced calls it has kept in its folder, once it has stopped."""
 
 
 def _canned(setting: Setting) -> Launch:
@@ -79,6 +84,11 @@ def _shunt(setting: Setting) -> Launch:
     # A day's sessions pass in seconds here, so they are also closed in seconds.
     environment |= {"CANNED_KEY": KEY, "SHUNT_SESSION_INACTIVITY_TIMEOUT": "5"}
     return Launch(["start", "--port", str(setting.port)], environment)
+
+
+def _calls_in_ledger(folder: Path) -> int:
+    with Ledger(ledger_path({"SHUNT_DATA_DIR": str(folder)})) as ledger:
+        return sum(1 for _, call in ledger.read(types=(Call,)) if call.decision_id and call.cost_usd)
 
 
 def _switchyard(setting: Setting) -> Launch:
@@ -112,7 +122,7 @@ def _nginx(setting: Setting) -> Launch:
 
 UPSTREAM = Peer(Path(sys.executable), _canned)
 GATEWAYS = {
-    "shunt": Peer(Path(sys.executable).with_name("shunt"), _shunt),
+    "shunt": Peer(Path(sys.executable).with_name("shunt"), _shunt, recorded=_calls_in_ledger),
     "switchyard": Peer(TOOLS / "switchyard/bin/python", _switchyard),
     "litellm": Peer(TOOLS / "litellm/bin/litellm", _litellm),
     "nginx": Peer(TOOLS / "nginx/bin/nginx", _nginx, translates=False),

@@ -1,5 +1,6 @@
 """A gateway's process: starting it with nothing of this machine's environment, and reading its meters."""
 
+import itertools
 import os
 import socket
 import subprocess
@@ -25,7 +26,7 @@ POLL_SECONDS = 0.005
 class Running(NamedTuple):
     process: psutil.Process
     port: int
-    folder: Path
+    tally: Iterator[int]
     start_seconds: float
     """From launch to the first right reply."""
 
@@ -37,7 +38,7 @@ class Running(NamedTuple):
         return sum(process.memory_info().rss for process in self._family()) / 1e6
 
     def client(self) -> closing[Client]:
-        return closing(Client(self.port))
+        return closing(Client(self.port, self.tally))
 
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
@@ -49,7 +50,7 @@ def running(peer: Peer, dialect: str, upstream: Running | None = None) -> Iterat
         setting = Setting(Path(folder), _free_port(), upstream.port if upstream else 0, dialect)
         launch, log = peer.recipe(setting), setting.folder / "output.log"
         probe = Workload(dialect, 1, events=1 if dialect == "messages" else 0).request()
-        started = time.perf_counter()
+        tally, started = itertools.count(), time.perf_counter()
         with log.open("wb") as output:
             process = subprocess.Popen(
                 [peer.program, *launch.arguments],
@@ -62,14 +63,16 @@ def running(peer: Peer, dialect: str, upstream: Running | None = None) -> Iterat
         try:
             try:
                 _await_port(process, setting.port)
-                with closing(Client(setting.port)) as client:
+                with closing(Client(setting.port, tally)) as client:
                     client.send(probe).checked()
             except WrongReply as error:
                 ending = log.read_text(errors="replace")[-2000:]
                 raise click.ClickException(f"{peer.program} did not start: {error}\n{ending}") from None
-            yield Running(psutil.Process(process.pid), setting.port, setting.folder, time.perf_counter() - started)
+            yield Running(psutil.Process(process.pid), setting.port, tally, time.perf_counter() - started)
         finally:
             _stop(process)
+        if peer.recorded and (recorded := peer.recorded(setting.folder)) < (replies := next(tally)):
+            raise click.ClickException(f"{peer.program} gave {replies} replies but recorded {recorded} priced calls.")
 
 
 def _free_port() -> int:

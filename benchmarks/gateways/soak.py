@@ -13,22 +13,22 @@ SAMPLES = 5
 EVENTS = 10
 
 
-def measure(gateway: Running, dialect: str, total: int) -> dict:
+def measure(gateway: Running, dialect: str, total: int) -> list[dict]:
     requests = chain.from_iterable(iter(Workload(dialect, 20, EVENTS).session, None))
-    sent, row = 0, {}
+    sent, rows = 0, []
     with gateway.client() as client:
         for sample in range(1, SAMPLES + 1):
             for request in islice(requests, total * sample // SAMPLES - sent):
                 client.send(request).checked()
                 sent += 1
-            row[f"MB at {sent:,}"] = gateway.rss_megabytes()
+            rows.append({"replies checked": sent, "RSS MB": gateway.rss_megabytes()})
             click.echo(f"{sent:,} replies checked", err=True)
-    return row
+    return rows
 
 
-def targets(label: str, row: dict) -> list[Target]:
-    first, *_, last = row.values()
+def targets(label: str, rows: list[dict]) -> list[Target]:
+    samples = [row["RSS MB"] for row in rows]
     return [
-        Target(f"{label}: highest RSS, MB", max(row.values()), MAX_RSS_MEGABYTES),
-        Target(f"{label}: last RSS / first", last / first, 1.05),
+        Target(f"{label}: highest RSS, MB", max(samples), MAX_RSS_MEGABYTES),
+        Target(f"{label}: last RSS / first", samples[-1] / samples[0], 1.05),
     ]

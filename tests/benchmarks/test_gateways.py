@@ -1,0 +1,32 @@
+"""The benchmark's figures mean something only if its checks can fail."""
+
+import sys
+
+import click
+import pytest
+
+from benchmarks.gateways.client import WrongReply
+from benchmarks.gateways.peers import UPSTREAM
+from benchmarks.gateways.running import running
+from benchmarks.gateways.workloads import Workload
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark runs on Linux only")
+
+
+def test_a_damaged_reply_a_shortened_history_and_a_missing_record_are_all_noticed():
+    request = Workload("messages", 20, events=5).request()
+    shortened = request._replace(body=request.body.replace(b"@order:", b"", 1))
+    forgetful = UPSTREAM._replace(recorded=lambda folder: 2)
+
+    with (
+        pytest.raises(click.ClickException, match="3 replies but recorded 2"),
+        running(forgetful, "messages") as gateway,
+        gateway.client() as client,
+    ):
+        whole = client.send(request).checked()
+        with pytest.raises(WrongReply, match="wrong text"):
+            client.send(shortened).checked()
+
+    for part in (b" 3xxxx", b"next.py", b"message_stop", b"output_tokens"):
+        with pytest.raises(WrongReply):
+            whole._replace(body=whole.body.replace(part, b"")).checked()
