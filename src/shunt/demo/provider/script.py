@@ -24,6 +24,7 @@ class Seen:
     raw: bytes = field(repr=False)
     body: Json = field(repr=False)
     refusal: Refusal | None = None
+    query: str = ""
     usage: Usage | None = None
     """What the reply was billed, once there is a reply."""
     hung_up: threading.Event = field(default_factory=threading.Event, repr=False)

@@ -113,7 +113,7 @@ class ScriptedProvider:
         if not isinstance(body, dict):
             return Seen(dialect, request.path, headers, raw, {}, Refusal("The request body is not a JSON object."))
         refusal = refusal_for(dialect, body, headers, self.policy, counting=request.path.endswith("/count_tokens"))
-        return Seen(dialect, request.path, headers, raw, body, refusal)
+        return Seen(dialect, request.path, headers, raw, body, refusal, request.query_string)
 
     async def _answer(self, request: web.Request, seen: Seen) -> web.StreamResponse:
         reply = await self._loop.run_in_executor(self._scripts, self._run_script, seen)
