@@ -136,6 +136,7 @@ def main(sessions, keep):
         small, large = fill(Path(scratch, "small"), 1), fill(keep or Path(scratch, "large"), sessions)
         with Ledger(load_config(environ=large[0]).ledger_path) as ledger:
             calls = ledger.db.value("SELECT count(*) FROM events WHERE type = 'call'")
+            sessions = ledger.db.value("SELECT count(*) FROM sessions")
             megabytes = ledger.path.stat().st_size / 1e6
             print(f"{sessions:,} sessions, {calls:,} calls, {ledger.position():,} events, {megabytes:,.0f} MB")
         compare_commands(small, large)

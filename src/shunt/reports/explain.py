@@ -102,6 +102,11 @@ class DecisionView(Struct):
     def route(self) -> Route:
         return Route(self.model, self.effort)
 
+    @property
+    def has_estimates(self) -> bool:
+        """The fixed strategies list their candidates and estimate nothing."""
+        return any(candidate.chance is not None for candidate in self.candidates)
+
 
 class Explanation(Struct):
     session_id: str

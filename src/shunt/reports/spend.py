@@ -19,7 +19,8 @@ Grouping: TypeAlias = Literal["day", "model", "repository", "agent"]
 
 SAVING_METHOD = (
     "The same tokens at the dearest model's list price today, less what was paid. An attempt that had to be rescued "
-    "is paid for but not repriced, as if the dearest model had needed one try. It would really have used other tokens. "
+    "is paid for but not repriced, as if the dearest model had needed one try. It would really have used other tokens, "
+    "and might have passed where a cheaper model failed. "
     "Subscription usage, MANUAL sessions, titles and calls of unknown cost are left out."
 )
 

@@ -37,6 +37,8 @@ def decision_notes(decision: DecisionView) -> list[str]:
         notes.append("It has no propensity: the route was imposed, not chosen.")
     else:
         notes.append(f"Propensity: {percent(decision.propensity)}, the chance that {decision.strategy} would pick it.")
+    if decision.candidates and not decision.has_estimates:
+        notes.append(f"Candidates, with no estimates: {', '.join(each.model for each in decision.candidates)}.")
     if len(decision.ladder) > 1:
         notes.append(f"Ladder: {' → '.join(map(words.route, decision.ladder))}.")
     if given_up := decision.context.cached_tokens:
@@ -91,7 +93,7 @@ def attempt_notes(attempt: AttemptView, *, feedback: bool = True) -> list[str]:
 
 def _decision_lines(decision: DecisionView) -> Iterator[str]:
     yield from decision_notes(decision)
-    if decision.candidates:
+    if decision.has_estimates:
         yield "Candidates:"
         width = max(len(candidate.model) for candidate in decision.candidates)
         yield from _indented(f"{each.model:<{width}}  {_candidate(each)}" for each in decision.candidates)

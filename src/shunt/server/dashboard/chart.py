@@ -26,8 +26,8 @@ class Bar(Struct):
 
 class Chart(Struct):
     bars: list[Bar]
-    grid: list[tuple[float, float]]
-    """Each line's dollars and its distance from the top."""
+    grid: list[tuple[str, float]]
+    """Each line's label and its distance from the top."""
 
 
 def spend_chart(by_day: dict[str, dict[str, Spend]], models: list[str], since: str, days: int) -> Chart:
@@ -45,7 +45,12 @@ def spend_chart(by_day: dict[str, dict[str, Spend]], models: list[str], since: s
             top -= height
             slices.append(Slice(model, spent[model], top, height))
         bars.append(Bar(day, slot * (number + 0.14), slot * 0.72, slices))
-    return Chart(bars, [(step * line, 100 - 100 * line / GRID_LINES) for line in range(GRID_LINES + 1)])
+    return Chart(bars, [(_label(step, line), 100 - 100 * line / GRID_LINES) for line in range(GRID_LINES + 1)])
+
+
+def _label(step: float, line: int) -> str:
+    digits = 0 if step % 1 == 0 else max(2, len(f"{step:f}".rstrip("0").partition(".")[2]))
+    return f"${step * line:,.{digits}f}"
 
 
 def _round_up(value: float) -> float:

@@ -42,7 +42,7 @@ class Visit(Struct):
 
 
 class OverviewQuery(Struct):
-    days: Literal[7, 30, 90] = 30
+    days: Literal[7, 30, 90] | None = None
 
 
 class SessionsQuery(SessionFilter, frozen=True):
@@ -55,7 +55,8 @@ class ModelsQuery(Struct):
 
 
 def _overview(visit: Visit) -> Shown:
-    ledger, days = visit.ledger, read_query(visit.query, OverviewQuery).days
+    ledger = visit.ledger
+    days = read_query(visit.query, OverviewQuery).days or _default_days(ledger)
     since = first_day(days, time.time())
     with ledger.snapshot():
         figures = overview(ledger, visit.config, since)
@@ -68,6 +69,12 @@ def _overview(visit: Visit) -> Shown:
     models = list(dict.fromkeys([*pooled, *called]))
     chart = spend_chart(figures.by_day, models, since, days)
     return "overview", {"days": days, "figures": figures, "recent": recent, "models": models, "chart": chart}
+
+
+def _default_days(ledger: Ledger) -> int:
+    """A month, unless all of its spend falls in the last week."""
+    week, month = (first_day(days, time.time()) for days in (7, 30))
+    return 7 if min(queries.spend_by_day(ledger, month), default=month) >= week else 30
 
 
 def _sessions(visit: Visit) -> Shown:
@@ -115,7 +122,6 @@ def _models(visit: Visit) -> Shown:
         "learned": learned_by_repository,
         "more": start + REPOSITORIES_A_PAGE < len(matching),
         "health": model_health(visit.ledger),
-        "strategy": visit.config.settings.strategy,
     }
 
 
