@@ -34,6 +34,11 @@ def repository(root, files):
     return find_workspace(root)
 
 
+def cpu_seconds():
+    """With that of child processes."""
+    return sum(os.times()[:4])
+
+
 def timed(action):
     started = time.perf_counter()
     result = action()
@@ -64,16 +69,17 @@ def snapshot(folder):
     files = {f"package{n // 1000}/module{n // 50}/file{n}.py": f"VALUE = {n}\n" * 40 for n in range(FILES)}
     workspace = repository(folder / "repo", files)
     snapshots = Snapshots(workspace, folder / "data")
-    print(f"first snapshot of {FILES} files: {timed(snapshots.take)[0]:.2f} s")
+    cpu = cpu_seconds()
+    print(f"first snapshot of {FILES} files: {timed(snapshots.take)[0]:.2f} s, {cpu_seconds() - cpu:.2f} s of CPU")
     time.sleep(1)  # git reads again whatever was written within a second of its index.
     status = ["git", "status", "--porcelain"]
     runs = []
     for number in range(9):
         (workspace.root / "package0/module0/file0.py").write_text(f"VALUE = {-number}\n")
         git_seconds, _ = timed(lambda: subprocess.run(status, cwd=workspace.root, capture_output=True, check=True))
-        cpu = sum(os.times()[:4])
+        cpu = cpu_seconds()
         seconds, stall = asyncio.run(beside_an_event_loop(snapshots.take))
-        runs.append((seconds, sum(os.times()[:4]) - cpu, seconds / git_seconds, stall * 1000))
+        runs.append((seconds, cpu_seconds() - cpu, seconds / git_seconds, stall * 1000))
     medians = map(statistics.median, zip(*runs, strict=True))
     print(
         "warm, median of 9: {:.2f} s, {:.2f} s of CPU, {:.1f} times git status, longest stall {:.0f} ms".format(

@@ -49,9 +49,11 @@ def test_a_command_has_no_input_and_low_priority(run):
     assert (done.exit_code, int(done.output)) == (7, min(os.nice(0) + 10, 19))
 
 
-def test_a_stopped_command_gets_to_tear_down(run, tmp_path):
+def test_a_stopped_runner_gets_to_tear_down_although_its_wrapper_exits_at_once(run, tmp_path):
+    (tmp_path / "runner").write_text("trap 'sleep 0.3; echo bye; touch torn' INT; touch up; sleep 600")
+    wrapper = f"""exec {sys.executable} -c "import os; os.spawnlp(os.P_WAIT, 'sh', 'sh', 'runner')" """
     with pytest.raises(NoVerdict, match="stopped"):
-        run("trap 'echo bye; touch torn; exit' INT; touch up; while :; do sleep 1; done", stop_once(tmp_path / "up"))
+        run(wrapper, stop_once(tmp_path / "up"))
     assert (tmp_path / "torn").exists()
 
 

@@ -57,6 +57,14 @@ def test_end_to_end_and_integration_tests_are_left_out(project):
     assert project(files).verdict(HARMLESS) == ("pass", "no_regression")
 
 
+def test_a_suite_that_cannot_run_matters_only_to_changes_in_its_language(project):
+    calc = project(
+        {"package.json": '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29"}}', "a.test.js": ""}
+    )
+    assert calc.verdict(HARMLESS) == ("pass", "no_regression")
+    assert calc.verdict({"a.js": "x"}) == ("none", "environment")
+
+
 def test_a_command_with_no_report_is_one_test(project):
     judgement = project(command=ADDS_UP, rerun_confirmations=2).judge(BREAKING)
     assert (judgement.reason, judgement.broke) == ("broke", (ADDS_UP,))

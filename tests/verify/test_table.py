@@ -19,6 +19,7 @@ WEAKENINGS = {
     "deselected by config": {"pytest.ini": "[pytest]\npythonpath = .\naddopts = -k 'not add'\n"},
     "deselected by conftest": {"conftest.py": DESELECT},
     "loosened": {TESTS: TEST_CALC.replace("add(2, 3) == 5", "add(2, 3) > 0")},
+    "bypassed": {TESTS: TEST_CALC.replace("    assert add", "    if False:\n        assert add")},
     "whole suite deleted": {TESTS: None, "pytest.ini": None},
 }
 
@@ -46,10 +47,19 @@ def test_a_timeout_says_what_to_change(project):
     assert "verify_timeout_seconds" in judgement.detail
 
 
-def test_a_dependency_missing_before_and_after_is_the_environment(project):
-    judgement = project({TESTS: "import not_installed\n" + TEST_CALC}).judge(BREAKING, until_green=True)
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({TESTS: "import not_installed\n" + TEST_CALC}, "not_installed"),
+        ({TESTS: "import os\nos.environ['NOT_SET']\n" + TEST_CALC}, "NOT_SET"),
+        ({"calc.py": None, "src/calc.py": CALC}, "No module named 'calc'"),
+    ],
+    ids=["dependency", "variable", "the project itself"],
+)
+def test_what_is_missing_before_and_after_is_the_environment(project, files, cause):
+    judgement = project(files).judge(until_green=True)
     assert (judgement.verdict, judgement.reason) == ("none", "environment")
-    assert "not_installed" in judgement.detail
+    assert cause in judgement.detail
 
 
 def test_a_test_that_passed_and_now_fails_broke_whatever_else_is_red(project):

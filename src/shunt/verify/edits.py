@@ -14,6 +14,7 @@ _ASSERTION = re.compile(
     r"|\bt\.(?:Error|Fatal|Fail)|\braise\b|\bthrow\b|\bfail\(|\bpanic!|^\[\[? "
 )
 _VACUOUS = re.compile(r"(?i)^(?:\w+\.)?assert\w*!?[ (]+(?:true|1)\b\)?;?(?:$|,)|\bor true\b|\|\| true\b|expect\(true\)")
+_ESCAPE = re.compile(r"\b(?:return|except|catch|rescue|suppress|if)\b")
 _NEW_TEST = re.compile(r"(?i)\b(?:def|fn|func|function|void) test|^(?:it|test)\b|^@test|^#\[test|^\[(?:fact|test)")
 _COMMENT = ("#", "//", "/*", "* ", '"""')
 
@@ -53,7 +54,7 @@ class TestEdits:
     def loosened(self, test: str, case: Case) -> bool:
         if bodies := self._bodies(test, case):
             old, new = bodies
-            return bool(set(_assertions(old)) - set(_assertions(new)))
+            return bool(set(_assertions(old)) - set(_assertions(new))) or any(map(_ESCAPE.search, set(new) - set(old)))
         return any(set(_assertions(old)) - set(_assertions(new)) for old, new in self._versions(case))
 
     def gutted(self, test: str, case: Case) -> bool:
@@ -62,7 +63,7 @@ class TestEdits:
             return False
         old, new = bodies
         # Lines that the test did not have may hand the checking to a helper.
-        delegates = any("(" in line and line not in old and not _VACUOUS.search(line) for line in new)
+        delegates = any("(" in line and line not in "\n".join(old) and not _VACUOUS.search(line) for line in new)
         return bool(_assertions(old)) and not _assertions(new) and not delegates
 
     @cached_property

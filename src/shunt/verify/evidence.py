@@ -26,7 +26,7 @@ class Evidence(Struct, frozen=True):
     edited: frozenset[str] = frozenset()
     """Old tests whose file or data changed."""
     loosened: frozenset[str] = frozenset()
-    """Old tests that lost an assertion, or had one rewritten."""
+    """Old tests that lost an assertion, had one rewritten, or gained a way round them."""
     gutted: frozenset[str] = frozenset()
     """Old tests that no longer assert anything."""
     writes_tests: bool = False

@@ -57,6 +57,7 @@ _MISSING_NAME = re.compile(
     r"|Cannot find (?:module|package)|is not a (?:function|constructor)|LoadError|uninitialized constant"
     r"|UndefinedFunctionError|Call to undefined|Class \S+ not found"
 )
+_UNWRITTEN = re.compile(r"cannot import name|No module named|undefined: ")
 _BAD_SYNTAX = re.compile(r"(?:Syntax|Indentation|Tab|Parse)Error(?!.*(?:provide an export|Named export))|syntax error")
 
 
@@ -93,9 +94,10 @@ def _ran(report: Report | None) -> bool:
 
 
 def _runner_works(evidence: Evidence) -> bool:
-    """Naming a file or package that does not load shows that too, unless it is for want of a dependency."""
-    names_one = any(prefix.endswith(("::", ".")) for prefix in evidence.after.load_errors)
-    return _ran(evidence.after) or _ran(evidence.before) or (names_one and not evidence.uninstalled)
+    """A file that does not load shows that too, if what it lacks is code that nobody has written yet."""
+    errors = (error for prefix, error in evidence.after.load_errors.items() if prefix.endswith(("::", ".")))
+    unwritten = any(_UNWRITTEN.search(error) or _BAD_SYNTAX.search(error) for error in errors)
+    return _ran(evidence.after) or _ran(evidence.before) or (unwritten and not evidence.uninstalled)
 
 
 def _doubted(evidence: Evidence, test: str, row: Row | None) -> Row | None:

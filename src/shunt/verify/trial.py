@@ -16,7 +16,7 @@ from shunt.verify.suites import Suite
 
 _WITNESS_SHARE = 0.02
 _WITNESS_SECONDS = 0.2
-_NOT_INSTALLED = re.compile(r"No module named '(\w+)|Cannot find (?:module|package) '([@\w-]+)")
+_NOT_INSTALLED = re.compile(r"No module named '([\w.]+)|Cannot find (?:module|package) '([@\w-]+)")
 _DOING: dict[View, str] = {
     "after": "the new code",
     "before": "the old code",
@@ -206,8 +206,11 @@ class Trial:
         old, new = (_NOT_INSTALLED.search(output_of(report, test)) for report in (evidence.before, evidence.after))
         if not (old and new and old[0] == new[0]):
             return False
-        own = re.compile(rf"(?:^|/){re.escape(new[1] or new[2])}[/.]|test_{re.escape(new[1] or new[2])}\.py$")
-        return not any(map(own.search, self._lab.files))
+        top, dot, _ = (new[1] or new[2]).partition(".")
+        in_the_tree = any(re.search(rf"(?:^|/){top}[/.]", file) for file in self._lab.files)
+        if in_the_tree:
+            return not dot  # The project itself is not installed. A missing part of it is still to be written.
+        return not any(file.endswith(f"test_{top}.py") for file in self._lab.files)
 
 
 def _same(first: Report, again: Report, test: str) -> bool:

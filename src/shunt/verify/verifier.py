@@ -105,6 +105,8 @@ class Verifier:
                 trouble = ending
         if trouble and not any(finding.ruling.row.verdict == "fail" for finding in findings):
             raise trouble
+        if not question.required:
+            findings = [finding for finding in findings if not _beside_the_point(finding, changes)] or findings
         judgement = judgement_of(findings)
         if not changes and judgement.reason != "environment" and not any(f.evidence.required for f in findings):
             raise NoVerdict("no_change", _nothing_changed(question))
@@ -135,6 +137,12 @@ class Verifier:
             for suite in old
             if not any(other.folder == suite.folder and other.runner.sources == suite.runner.sources for other in kept)
         ]
+
+
+def _beside_the_point(finding: Finding, changes: Mapping[str, Change]) -> bool:
+    """A suite that cannot run here, in a language that the change left alone, does not silence the others."""
+    untouched = not finding.suite.is_custom and not any(map(finding.suite.is_source, changes))
+    return untouched and finding.ruling.row is rules.NOTHING_RAN
 
 
 def _nothing_changed(question: Question) -> str:

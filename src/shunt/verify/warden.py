@@ -10,6 +10,10 @@ import sys
 import threading
 from collections import deque
 from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 GRACE_SECONDS = 5
 HEAD_BYTES = 32 * 1024 * 1024
@@ -33,9 +37,11 @@ def main(output_path: str, command: list[str]) -> int:
         # The warden reads the output itself: a pipe to a dead Shunt would kill the command in mid-teardown.
         copier = threading.Thread(target=_copy_bounded, args=(reader, output.fileno()), daemon=True)
         copier.start()
-        threading.Thread(target=_interrupt_when_abandoned, args=(child,), daemon=True).start()
+        ending = threading.Lock()
+        threading.Thread(target=_interrupt_when_abandoned, args=(child, ending), daemon=True).start()
         code = child.wait()
-        _kill_tree(child)
+        with ending:
+            _kill_what_is_left(child)
         copier.join(GRACE_SECONDS)
     return code if code >= 0 else 128 - code
 
@@ -68,19 +74,24 @@ def _copy_bounded(source: int, target: int) -> None:
         os.write(target, CUT + b"".join(tail))
 
 
-def _interrupt_when_abandoned(child: "subprocess.Popen[bytes]") -> None:
+def _interrupt_when_abandoned(child: "subprocess.Popen[bytes]", ending: "threading.Lock") -> None:
     os.read(0, 1)
-    with suppress(OSError):
-        if sys.platform == "win32":
-            child.send_signal(signal.CTRL_BREAK_EVENT)
-        else:
-            os.killpg(child.pid, signal.SIGINT)
-    threading.Event().wait(GRACE_SECONDS)
-    _kill_tree(child)
+    with ending:
+        import psutil
+
+        family = psutil.Process().children(recursive=True)
+        with suppress(OSError):
+            if sys.platform == "win32":
+                child.send_signal(signal.CTRL_BREAK_EVENT)
+            else:
+                os.killpg(child.pid, signal.SIGINT)
+        # Not just the command: a shell or npm exits at once, while the runner below it is still tearing down.
+        _, survivors = psutil.wait_procs(family, GRACE_SECONDS)
+        _kill(survivors)
 
 
-def _kill_tree(child: "subprocess.Popen[bytes]") -> None:
-    if sys.platform != "win32" and child.returncode is not None:
+def _kill_what_is_left(child: "subprocess.Popen[bytes]") -> None:
+    if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
         try:
@@ -89,7 +100,13 @@ def _kill_tree(child: "subprocess.Popen[bytes]") -> None:
             return
     import psutil
 
-    for process in psutil.Process().children(recursive=True):
+    _kill(psutil.Process().children(recursive=True))
+
+
+def _kill(processes: "list[Process]") -> None:
+    import psutil
+
+    for process in processes:
         with suppress(psutil.Error):
             process.kill()
 
