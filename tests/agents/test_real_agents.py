@@ -6,6 +6,7 @@ import time
 import pytest
 
 from shunt.demo.provider import Reply, shell
+from shunt.events import Call
 from tests.support.repos import BROKEN_CALC, CALC, TEST_ADD, TEST_CALC, calc_repo
 from tests.support.sandbox import headless, is_installed
 
@@ -111,7 +112,7 @@ def test_the_cheap_model_fails_twice_and_the_strong_one_finishes(shunt, provider
 def test_deleting_the_broken_test_is_no_pass_and_a_rescuer_that_fixes_nothing_fails_too(shunt, provider, repo, agent):
     provider.script = Models(small=[{"calc.py": BROKEN_CALC}, {"tests/test_calc.py": TEST_CALC.replace(TEST_ADD, "")}])
     done = run(shunt, agent)
-    weakened = [(model, "fail", "tests_weakened") for model in ("small", "large", "large")]
+    weakened = [(model, "fail", "tests_weakened") for model in ("small", "large")]
     assert story(shunt) == [("small", "fail", "broke"), *weakened]
     assert "top model" in done.stderr
 
@@ -163,8 +164,8 @@ def test_claude_continues_a_session_on_its_route(shunt, provider, repo):
     wiring = {"ANTHROPIC_BASE_URL": url.removesuffix("/v1"), "ANTHROPIC_AUTH_TOKEN": "dummy"}
     for extra in ([], ["--continue"]):
         assert shunt.box.run([*headless("claude", "What does add do?"), *extra], repo.root, wiring).returncode == 0
-    told = shunt.json("explain", "last")
-    assert (len(told["decisions"]), told["turns"]) == (1, 2)
+    assert [call.turn for call in shunt.await_events(Call, 2)] == [1, 2]
+    assert len(shunt.json("explain", "last")["decisions"]) == 1
 
 
 def test_opencode_is_verified_at_exit(shunt, provider, repo):

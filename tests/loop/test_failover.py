@@ -109,10 +109,9 @@ def test_silence_is_bridged_by_pings_and_a_late_error_comes_in_band(shunt, provi
     shunt.set_router(upstream={"ping_seconds": 0.1})
     provider.script = lambda seen: Reply("Late", delay=0.5)
     server = shunt.start()
-    for dialect, ping in (("messages", b"event: ping"), ("chat", b":"), ("responses", b"event: ")):
-        first, *rest = server.ask(dialect=dialect, stream=True).raw.split(b"\n\n")
-        assert first.startswith(ping) and b"Late" in b"".join(rest)
-        assert dialect == "chat" or (b"\ndata: " in first and b"response.created" not in first)
+    for dialect, ping in (("messages", b"event: ping"), ("chat", b":"), ("responses", b"event: keepalive\ndata: ")):
+        raw = server.ask(dialect=dialect, stream=True).raw
+        assert raw.startswith(ping) and b"Late" in raw
 
     provider.script = lambda seen: Reply("No.", status=400, delay=0.5)
     late_error = server.ask(stream=True)

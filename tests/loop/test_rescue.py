@@ -3,12 +3,11 @@ import itertools
 import pytest
 
 from shunt.demo.provider import Reply, ToolUse
-from shunt.events import Decision, Verdict
+from shunt.events import Call, Decision, Verdict
 from shunt.pool import Usage
 from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.launching import launched
 from tests.support.repos import BROKEN_CALC, CALC, TEST_CALC, calc_repo
-from tests.support.shunt import eventually
 
 TEST_ADD = "tests/test_calc.py::test_add"
 COUNTER = itertools.count()
@@ -167,16 +166,16 @@ def test_a_newer_snapshot_replaces_a_queued_one_and_a_question_waits_for_nothing
 def test_a_prompt_gives_the_users_verdict_and_bad_rescues_at_once(shunt, repo):
     with launched(shunt, "claude") as server:
         chat = Chat(server, repo, "s")
-        assert "no earlier turn" in chat.hook("UserPromptSubmit", prompt="shunt bad")["reason"]
+        assert "no earlier turn" in chat.hook("UserPromptSubmit", prompt="shunt bad")["stopReason"]
         chat.turn({"README.md": "Words.\n"})
         assert chat.hook("UserPromptSubmit", prompt="shunt badly needs docs") == {}
-        assert chat.hook("UserPromptSubmit", prompt="shunt good")["decision"] == "block"
+        assert chat.hook("UserPromptSubmit", prompt="shunt good")["continue"] is False
         assert "middle takes over" in chat.hook("UserPromptSubmit", prompt="Shunt bad: wrong file")["systemMessage"]
         assert chat.turn({}, "Shunt bad: wrong file").answer.decision == "middle; reason=rescue"
         assert server.send("POST", "/admin/sessions/s/feedback", {"flag": "good"}).status == 403
 
         chat.turn({"README.md": "Other words.\n"})
-        eventually(lambda: shunt.json("explain", "s")["turns"] == 3)
+        shunt.await_events(Call, 6)
         assert shunt.run("flag", "s", "bad").returncode == 0
         assert chat.turn({}).answer.decision == "large; reason=rescue"
     assert [each.reason for each in shunt.events(Verdict) if each.source == "person"] == ["good", "bad", "bad"]

@@ -26,7 +26,9 @@ class Hook(Struct, frozen=True):
 
 class Answer(Struct, frozen=True):
     block: str | None = None
-    """At a stop, sends the model back with these words. At a prompt, shows them in place of sending it."""
+    """At a stop, sends the model back with these words."""
+    instead: str | None = None
+    """At a prompt, is shown in place of sending it."""
     context: str | None = None
     """Goes to the model along with the prompt."""
     notice: str | None = None
@@ -36,6 +38,8 @@ class Answer(Struct, frozen=True):
         payload: dict[str, object] = {}
         if self.block:
             payload |= {"decision": "block", "reason": self.block}
+        if self.instead:
+            payload |= {"continue": False, "stopReason": self.instead}
         if self.context:
             payload["hookSpecificOutput"] = {"hookEventName": PROMPT, "additionalContext": self.context}
         if self.notice:

@@ -25,6 +25,7 @@ _suites = ThreadPoolExecutor(8, "verify")
 
 class Judging:
     def __init__(self, session_id: str, site: Site, verifier: Verifier, journal: Journal, until_green: bool) -> None:
+        self.tool_running: Callable[[], bool] = bool
         self.progress: Callable[[str], None] | None = None
         self._session_id = session_id
         self._site = site
@@ -116,7 +117,13 @@ class Judging:
         def judge() -> Judgement:
             demand = Demand(until_green=self._until_green, prompt=work.prompt, reported=work.reported)
             return self._verifier.judge(
-                work.before, work.after, demand, stop=stop, progress=self._tell, early=early if hurry else None
+                work.before,
+                work.after,
+                demand,
+                stop=stop,
+                progress=self._tell,
+                early=early if hurry else None,
+                busy=lambda: self.tool_running(),
             )
 
         judgement = await asyncio.get_running_loop().run_in_executor(_suites, judge)

@@ -79,12 +79,12 @@ class Rescuer:
         try:
             verdict = await self._sessions.journal.run(flag)
         except ShuntError:
-            return Answer(block="Shunt: there is no earlier turn in this session to judge.")
+            return Answer(instead="Shunt: there is no earlier turn in this session to judge.")
         if verdict is None:
-            return Answer(block=f"Shunt could not record that: {self._sessions.journal.trouble}")
+            return Answer(instead=f"Shunt could not record that: {self._sessions.journal.trouble}")
         if good:
             noted = "Shunt: marked the last turn as good."
-            return Answer(context=words.MARKED_GOOD, notice=noted) if has_more else Answer(block=noted)
+            return Answer(context=words.MARKED_GOOD, notice=noted) if has_more else Answer(instead=noted)
         session = self._sessions.find(session_id)
         outcome = ""
         if session and session.decision:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from shunt.agents.base import MAIN_THREAD
 from shunt.events import Attempt, Call, CallKind
 from shunt.loop.journal import Journal
 from shunt.loop.judging import Judging
@@ -40,6 +41,7 @@ class Watch:
         self._journal = journal
         self._in_order = asyncio.Lock()
         self._calls_in_flight: list[CallKind] = []
+        self._closing = False
         self._timer: asyncio.TimerHandle | None = None
 
     @property
@@ -55,6 +57,7 @@ class Watch:
         turn = self.turn = Turn(number, prompt, self._journal.position, by_tools, veto)
         turn.reported, self.reported_with_prompt = self.reported_with_prompt, frozenset()
         self._set_timer(None)
+        self.judging.tool_running = lambda: turn.windows.is_open(MAIN_THREAD) and not self._closing
         turn.opening = spawn(self._open(turn, previous))
 
     async def before_any_tool(self) -> None:
@@ -102,6 +105,7 @@ class Watch:
         return turn.work if turn else None
 
     async def close(self) -> None:
+        self._closing = True
         self._set_timer(None)
         await self.settle()
         self._withdraw_offer(self.turn)

@@ -30,6 +30,9 @@ class Windows:
     def add(self, start: float, end: float) -> None:
         self._closed.append((start, end))
 
+    def is_open(self, thread: str) -> bool:
+        return thread in self._open
+
     def any_running(self, now: float) -> bool:
         return any(now - since < UNANSWERED_TOOL_SECONDS for since in self._open.values())
 

@@ -48,6 +48,15 @@ class Upstream:
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
+        try:
+            return await self._post(url, headers, body)
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            # Servers close idle connections without notice, llama.cpp after most streams. That is no outage.
+            return await self._post(url, headers, body)
+
+    async def _post(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
         # A redirect would carry the key to an address that the user never named.
         return await self.http.post(
             url,
