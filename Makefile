@@ -1,21 +1,58 @@
 PYTHON ?= python3
+RUNNER_GROUPS ?= all
 BIN := .venv/bin
-READY := .venv/.ready
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+SHUNT := .venv/.shunt
+DEV := .venv/.dev
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-agents test-runners test-browser test-hub test-llama test-install bench
 
-$(READY): pyproject.toml constraints.txt
+$(SHUNT): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev,knn,plot]'
+	$(PIP) -e .
 	touch $@
 
-demo: $(READY)
+$(DEV): $(SHUNT)
+	$(PIP) -e '.[dev,knn,plot]'
+	touch $@
+
+demo: $(SHUNT)
 	$(BIN)/shunt demo
 
-test: $(READY)
+test: $(DEV)
 	$(BIN)/pytest -q -n auto
 
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+test-agents: $(DEV)
+	scripts/install-agents
+	scripts/offline $(BIN)/pytest -q -n auto -m agents
+
+test-runners: $(DEV)
+	scripts/install-runners $(RUNNER_GROUPS)
+	RUNNER_GROUPS='$(RUNNER_GROUPS)' $(BIN)/pytest -q -n auto -m runners
+
+test-browser: $(DEV)
+	scripts/install-browser
+	$(BIN)/pytest -q -m browser
+
+test-hub: $(DEV)
+	$(BIN)/pytest -q -m hub
+
+test-llama: $(DEV)
+	scripts/install-llama
+	scripts/offline $(BIN)/pytest -q -m llama
+
+test-install: $(DEV)
+	$(BIN)/pytest -q -m install
+
+bench: $(DEV)
+	scripts/install-peers
+	scripts/offline $(BIN)/python -m benchmarks.gateways turns
+	scripts/offline $(BIN)/python -m benchmarks.gateways crowd
+	scripts/offline $(BIN)/python -m benchmarks.gateways soak
+	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.ledger

@@ -9,23 +9,10 @@ import pytest
 from shunt.demo.provider import Reply, ToolUse, Traits
 from shunt.events import Call, Decision, Signal
 from shunt.pool import Usage
+from tests.support.sdks import sdk_answers
 from tests.support.shunt import PATHS, eventually, request_in
 
 HELLO = [{"role": "user", "content": "Hello"}]
-
-
-def sdk_answers(url):
-    claude = anthropic.Anthropic(base_url=url, api_key="dummy", max_retries=0)
-    gpt = openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", max_retries=0)
-    yield claude.messages.create(model="auto", max_tokens=99, messages=HELLO).content[0].text
-    with claude.messages.stream(model="auto", max_tokens=99, messages=HELLO) as stream:
-        yield stream.get_final_text()
-    yield gpt.chat.completions.create(model="auto", messages=HELLO).choices[0].message.content
-    with gpt.chat.completions.stream(model="auto", messages=HELLO) as stream:
-        yield stream.get_final_completion().choices[0].message.content
-    yield gpt.responses.create(model="auto", input="Hello").output_text
-    with gpt.responses.stream(model="auto", input="Hello") as stream:
-        yield stream.get_final_response().output_text
 
 
 @pytest.mark.parametrize("dialects", [PATHS, ["messages"], ["chat"], ["responses"]], ids=lambda each: "+".join(each))

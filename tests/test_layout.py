@@ -1,0 +1,39 @@
+import ast
+from pathlib import Path
+
+import shunt
+
+SOURCE = Path(shunt.__file__).parent
+LAYERS = [
+    *("__main__", "cli", "demo", "server", "reports", "loop", "agents", "upstream", "verify", "ledger", "config"),
+    *("routing", "wire", "events", "pool", "redact", "launched", "errors", "__init__"),
+]
+IMPURE = {"aiohttp", "asyncio", "http", "socket", "sqlite3", "subprocess", "time", "urllib"}
+
+
+def imports():
+    for path in SOURCE.rglob("*.py"):
+        layer = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((path, layer, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((path, layer, f"{node.module}.{alias.name}".split(".")) for alias in node.names)
+
+
+IMPORTS = list(imports())
+
+
+def test_imports_point_down_the_layout():
+    own = [(path, layer, name[1]) for path, layer, name in IMPORTS if name[0] == "shunt" and name[1] != "__version__"]
+    assert len(own) > 500
+    assert [(path, other) for path, layer, other in own if LAYERS.index(other) < LAYERS.index(layer)] == []
+
+
+def test_routing_and_all_below_it_use_no_sockets_subprocesses_or_clocks():
+    pure = LAYERS[LAYERS.index("routing") :]
+    assert [(path, name) for path, layer, name in IMPORTS if layer in pure and name[0] in IMPURE] == []
+
+
+def test_only_the_ledger_knows_sqlite():
+    assert {layer for _, layer, name in IMPORTS if name[0] == "sqlite3"} == {"ledger"}
