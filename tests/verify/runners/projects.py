@@ -139,7 +139,9 @@ def _java(runner, program, build):
         ".gitignore": "target/\nbuild/\n.gradle/\n",
     }
     premature = {
-        "src/test/java/calc/NewTest.java": _JUNIT.format("New", "@Test public void halves() { Calc.halve(4); }")
+        "src/test/java/calc/NewTest.java": _JUNIT.format(
+            "New", "@Test public void halves() { Assert.assertEquals(2, Calc.halve(4)); }"
+        )
     }
     return Project(runner, "java", program, files | build, "calc.CalcTest::adds", "calc.OtherTest::holds", premature)
 
@@ -193,7 +195,10 @@ _DOTNET = Project(
     },
     "Sums.CalcTests::Adds",
     "Sums.OtherTests::Holds",
-    {"NewTests.cs": "namespace Sums;\nclass NewTests { public static bool Halves() => Calc.Halve(4) == 2; }\n"},
+    {
+        "NewTests.cs": "namespace Sums;\nclass NewTests {\n"
+        "public static bool Halves() { var expected = 2; return Calc.Halve(4) == expected; } }\n"
+    },
 )
 
 _RUBY = {"lib/calc.rb": "def add(a, b)\n  a + b\nend\n"}
@@ -310,7 +315,8 @@ _BATS = Project(
     {"test/new.bats": 'source halve.sh\n@test "halves" {\n  [ "$(halve 4)" = 2 ]\n}\n'},
 )
 
-_MAVEN_OFFLINE = "--offline\n-Dmaven.repo.local=/usr/share/maven-repo\n"
+# Debian's libraries, and no forked JVM: with its Surefire one takes ten seconds to end.
+_MAVEN_OFFLINE = "--offline\n-Dmaven.repo.local=/usr/share/maven-repo\n-DforkCount=0\n"
 PROJECTS = (
     _python("pytest", {"pytest.ini": "[pytest]\naddopts = -x\n"}),
     _python("unittest", {}),

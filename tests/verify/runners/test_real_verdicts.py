@@ -29,6 +29,7 @@ def commit(project, folder, expression="a + b"):
 def verify(repo):
     """The judgement, which must leave the repository's status as it was."""
     own = {f"SHUNT_{name}_DIR": str(repo.root.parent / name) for name in ("CONFIG", "DATA")}
+    write_files(repo.root.parent, {"CONFIG/router.yaml": "router: {capture: {rerun_confirmations: 1}}"})
     before = repo.git("status", "--porcelain")
     argv = [sys.executable, "-m", "shunt", "verify", "--json"]
     done = subprocess.run(argv, cwd=repo.root, env=environment() | own, capture_output=True, text=True, timeout=1800)

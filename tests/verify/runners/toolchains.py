@@ -24,6 +24,7 @@ def environment():
     return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
         "PATH": os.pathsep.join([*(str(TOOLS / folder) for folder in _FOLDERS), _PYTHON, os.environ["PATH"]]),
         "LANG": "C.UTF-8",
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # Quicker for JVMs that live for seconds.
         "GOPROXY": "off",
         "CARGO_NET_OFFLINE": "true",
         "npm_config_offline": "true",
