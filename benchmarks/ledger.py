@@ -18,8 +18,8 @@ import click
 import psutil
 
 from shunt.config.load import load_config
+from shunt.ledger.learned import CHECKPOINT, load_router
 from shunt.ledger.store import Ledger
-from shunt.reports.learned import CHECKPOINT, load_router
 from shunt.reports.sessions import list_sessions
 from tests.support import ledgers
 from tests.support.dashboards import Site, dashboard
@@ -101,11 +101,12 @@ def time_pages(environ, session):
 
 
 def compare_loop_health(small, large):
-    seconds = []
-    for environ, _ in (small, large):
-        with dashboard(environ) as site:
-            seconds.append(median(_timed(site.text, "/admin/loop-health")[0] for _ in range(10 * REPEATS)))
-    _print_comparison("GET /admin/loop-health", *seconds)
+    def seconds(site):
+        return median(_timed(site.text, "/admin/loop-health")[0] for _ in range(3 * REPEATS))
+
+    with dashboard(small[0]) as few, dashboard(large[0]) as many:
+        pairs = [(seconds(few), seconds(many)) for _ in range(REPEATS)]
+    _print_comparison("GET /admin/loop-health", *map(median, zip(*pairs, strict=True)))
 
 
 def _print_comparison(name, few, many):
@@ -140,8 +141,8 @@ def main(sessions, keep):
             megabytes = ledger.path.stat().st_size / 1e6
             print(f"{sessions:,} sessions, {calls:,} calls, {ledger.position():,} events, {megabytes:,.0f} MB")
         compare_commands(small, large)
-        time_pages(*large)
         compare_loop_health(small, large)
+        time_pages(*large)
         time_appends(large[0])
 
 

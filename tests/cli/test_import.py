@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from shunt.ledger.learned import load_router
 from shunt.ledger.store import Ledger
 from shunt.ledger.tasks import count_embedded, count_tasks
-from shunt.reports.learned import load_router
 from tests.support.configs import configured, run_shunt
 from tests.support.ledgers import MODELS_YAML
 from tests.support.matrices import topic, write_embedder, write_matrix

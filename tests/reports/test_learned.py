@@ -1,7 +1,7 @@
 import pytest
 
+from shunt.ledger.learned import CHECKPOINT, load_router
 from shunt.ledger.store import Ledger
-from shunt.reports.learned import CHECKPOINT, load_router
 from tests.support.routers import Driver
 
 

@@ -12,9 +12,9 @@ from shunt.config.load import Config, load_config
 from shunt.config.settings import by_dotted_key
 from shunt.errors import BadInput
 from shunt.events import Context
+from shunt.ledger.learned import load_router
 from shunt.ledger.store import Ledger
 from shunt.pool import Pool
-from shunt.reports.learned import load_router
 from shunt.reports.words import count, dollars, percent, route, some
 from shunt.routing.collapse import Collapse
 from shunt.routing.experience import Estimate

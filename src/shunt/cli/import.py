@@ -10,10 +10,10 @@ from shunt.cli.output import json_option, print_json, print_lines
 from shunt.cli.replay import chosen_matrix, models_option
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.load import Config, load_config
+from shunt.ledger.learned import CHECKPOINT, load_router
 from shunt.ledger.store import Ledger
 from shunt.ledger.tasks import save_task
 from shunt.pool import Pool
-from shunt.reports.learned import CHECKPOINT, load_router
 from shunt.reports.replay.matrix import Matrix
 from shunt.reports.replay.seeding import import_task, session_id_of
 from shunt.reports.words import count, some

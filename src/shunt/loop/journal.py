@@ -10,8 +10,8 @@ from typing import TypeVar
 from shunt.config.load import Config
 from shunt.errors import LedgerUnavailable
 from shunt.events import Call, Decision, Event, id_of
+from shunt.ledger.learned import CHECKPOINT, load_router
 from shunt.ledger.store import Ledger
-from shunt.reports.learned import CHECKPOINT, load_router
 from shunt.routing.router import Router
 
 T = TypeVar("T")

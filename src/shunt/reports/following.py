@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from shunt.events import Event
+from shunt.ledger.learned import load_router
 from shunt.ledger.store import Ledger
-from shunt.reports.learned import load_router
 from shunt.routing.router import Router
 from shunt.routing.settings import RoutingSettings
 
