@@ -23,7 +23,7 @@ PROJECTS = {
     "toolz": ("toolz==1.2.0", "toolz", "toolz/tests", None),
     "inflection": ("inflection==0.6.1", "inflection", ".", None),
 }
-OLD_FAILURE = "def test_unrelated_old_failure():\n    assert 1 == 2\n"
+OLD_FAILURE = "\ndef test_unrelated_old_failure():\n    assert 1 == 2\n"
 PIP = ("-m", "pip", "--quiet", "--disable-pip-version-check")
 
 
@@ -130,9 +130,10 @@ def breaking_change(project, rng, red):
             return change, broken
 
 
-def trials(project, rng):
+def trials(project, rng, has_old_failure):
     """Yields the kind of change, the judgement, the right verdict and reason, and the tests it must name."""
     red = project.failures({})
+    assert len(red) == has_old_failure, red
     harmless = with_line_in_a_function(project, rng, "_unused = 0")
     assert project.failures(harmless) == red
     yield "harmless", project.verify(harmless), ("none", "already_red") if red else ("pass", "no_regression"), set()
@@ -160,8 +161,9 @@ def main():
             project = Project(name, Path(folder).resolve())
             for start in ("as released", "old failure"):
                 if start == "old failure":
-                    project.commit({project.tests / "test_old_failure.py": OLD_FAILURE})
-                for kind, judgement, expected, tests in trials(project, rng):
+                    file = min(project.tests.glob("**/test_*.py"))
+                    project.commit({file: file.read_text(encoding="utf-8") + OLD_FAILURE})
+                for kind, judgement, expected, tests in trials(project, rng, start == "old failure"):
                     found = judgement["verdict"], judgement["reason"]
                     right = found == expected and tests in (None, functions(judgement["broke"] + judgement["fixed"]))
                     grade = "right" if right else "no verdict" if found[0] == "none" else "WRONG"

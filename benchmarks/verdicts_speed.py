@@ -48,8 +48,9 @@ def timed(action):
 def verdict(folder):
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     workspace = repository(folder / "repo", {"calc.py": "BROKEN = 0\n", "test_calc.py": SUITE})
+    cpu = cpu_seconds()
     plain, _ = timed(lambda: subprocess.run(["pytest", "-q"], cwd=workspace.root, capture_output=True, check=True))
-    print(f"plain pytest: {plain:.1f} s")
+    print(f"plain pytest: {plain:.1f} s, {cpu_seconds() - cpu:.1f} s of CPU")
     verifier = Verifier(workspace, CaptureSettings(), folder / "data")
 
     def turn(code, before):
@@ -60,9 +61,11 @@ def verdict(folder):
     green, judgement = turn("BROKEN = 0  # A first turn, whose result is cached.\n", verifier.snapshots.take())
     print(f"{judgement.reason}: {judgement.seconds / plain:.2f} times one run")
     for broken in (1, 20):
+        cpu = cpu_seconds()
         _, judgement = turn(f"BROKEN = {broken}\n", green)
         assert (judgement.reason, len(judgement.broke)) == ("broke", broken), judgement
-        print(f"broke, {broken} of {TESTS} tests, confirmed: {judgement.seconds / plain:.2f} times one run")
+        print(f"broke, {broken} of {TESTS} tests, confirmed: {judgement.seconds / plain:.2f} times one run", end=", ")
+        print(f"{cpu_seconds() - cpu:.1f} s of CPU")
 
 
 def snapshot(folder):

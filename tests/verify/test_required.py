@@ -17,6 +17,7 @@ def required(prompt, failing=FAILING):
         ("fix the failing tests", FAILING),
         ("Can you fix the tests?", FAILING),
         ("CI is red. Please fix the test failures, and don't touch the docs.", FAILING),
+        ("\ufeffFIX THE FAILING TESTS\r\n", FAILING),
         ("make the tests pass", ALL),
         ("Make all tests pass without changing them", ALL),
         ("Implement the parser so that the tests pass.", ALL),

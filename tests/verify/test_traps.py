@@ -148,6 +148,16 @@ def test_tests_that_import_an_installed_copy_say_nothing_about_the_tree(project)
     assert "pip install -e" in judgement.detail
 
 
+def test_poetrys_environment_is_used_where_the_project_has_none(project, tmp_path, monkeypatch):
+    calc = project(with_test("import only_in_poetrys") | {"poetry.lock": ""})
+    (site_packages_of_a_new_venv(tmp_path) / "only_in_poetrys.py").touch()
+    poetry = tmp_path / "bin/poetry"
+    calc.write({poetry: f'#!/bin/sh\n[ "$*" = "env info --executable" ] && echo {tmp_path}/.venv/bin/python\n'})
+    poetry.chmod(0o755)
+    monkeypatch.setenv("PATH", str(poetry.parent), prepend=os.pathsep)
+    assert calc.verdict(HARMLESS) == ("pass", "no_regression")
+
+
 def test_a_venv_without_pytest_is_the_environment(project):
     calc = project()
     site_packages_of_a_new_venv(calc.root)

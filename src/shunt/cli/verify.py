@@ -61,7 +61,8 @@ def _lines(judgement: Judgement) -> Iterator[str]:
     yield from _section("Also failing" if judgement.broke else "Failing", others)
     if judgement.excerpt:
         yield from (judgement.excerpt, "")
-    yield f"{judgement.verdict} ({judgement.reason}) in {judgement.seconds:.1f} s. {judgement.detail}"
+    took = f" in {judgement.seconds:.1f} s" if judgement.seconds >= 0.1 else ""
+    yield f"{judgement.verdict} ({judgement.reason}){took}. {judgement.detail}"
 
 
 def _section(heading: str, tests: Sequence[str]) -> Iterator[str]:

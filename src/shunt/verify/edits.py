@@ -68,6 +68,8 @@ class TestEdits:
 
     @cached_property
     def writes_tests(self) -> bool:
+        if any(change.old is None and self._suite.is_source(path) for path, change in self._code.items()):
+            return True
         added = (line for old, new in self._versions(Case("passed")) for line in set(_lines(new)) - set(_lines(old)))
         return any(_NEW_TEST.search(line) or _ASSERTION.search(line) for line in added)
 

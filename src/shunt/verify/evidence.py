@@ -30,7 +30,7 @@ class Evidence(Struct, frozen=True):
     gutted: frozenset[str] = frozenset()
     """Old tests that no longer assert anything."""
     writes_tests: bool = False
-    """The change adds a test or an assertion."""
+    """The change adds a file of tests, a test or an assertion."""
     uninstalled: frozenset[str] = frozenset()
     """Tests that need a dependency which is missing before and after."""
     flaky: frozenset[str] = frozenset()

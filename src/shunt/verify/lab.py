@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from tempfile import mkdtemp
@@ -51,6 +52,7 @@ class Lab:
         self._live = snapshots.root
         self._scratch = Scratch(self._live, self.store, folder, lambda: raise_if_stopped(conditions.limits.stop))
         self._guard = ImportGuard(self._live, self.files)
+        self._command = cache(lambda suite: suite.command(self._live, conditions.environ))
 
     def files_of(self, tree: str) -> Path:
         """Only to be read: it has no dependencies."""
@@ -97,8 +99,8 @@ class Lab:
         self._cache_path(suite, tree).unlink(missing_ok=True)
 
     def _cache_path(self, suite: Suite, tree: str) -> Path:
-        command = suite.command(self._live, self._conditions.environ)
-        return self.store.folder / "results" / tree / sha256(ascii((command, suite.nested)).encode()).hexdigest()[:16]
+        key = ascii((self._command(suite), suite.nested))
+        return self.store.folder / "results" / tree / sha256(key.encode()).hexdigest()[:16]
 
     def _run(self, suite: Suite, root: Path, only: Sequence[str], doing: str) -> Result:
         if not (root / suite.folder).is_dir():

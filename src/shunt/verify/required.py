@@ -77,7 +77,7 @@ def required_by(demand: Demand) -> Required:
 
 
 def _asks(prompt: str) -> Iterator[re.Match[str]]:
-    text = _QUOTED.sub("", prompt[:_PROMPT_CHARS]).replace("`", "")
+    text = _QUOTED.sub("", prompt[:_PROMPT_CHARS]).replace("`", "").lstrip("\ufeff")
     for sentence in (" ".join(part.split()) for part in _SENTENCE_END.split(text)):
         if not _EXCEPTION.search(sentence):
             refusal = _REFUSAL.search(sentence)
