@@ -99,7 +99,8 @@ def counters(ledger: Ledger, names: Sequence[str], since: str | None = None) -> 
 
 def recent(ledger: Ledger, kind: type[Recent]) -> dict[str, Recent]:
     rows = ledger.db.execute("SELECT name, state FROM recent WHERE kind = ?", kind.__name__)
-    return {name: msgspec.json.decode(state, type=kind) for name, state in rows}
+    decode = msgspec.json.Decoder(kind).decode
+    return {name: decode(state) for name, state in rows}
 
 
 def embedded(ledger: Ledger) -> tuple[int, int]:

@@ -145,16 +145,15 @@ def recurring_nones(runs: dict[str, RecentRuns]) -> Iterator[Advice]:
     """A repository gets advice while half of its latest verdicts are `none`, or when the last one timed out."""
     for repository, recent in runs.items():
         latest = recent.reasons[-RUNS_READ:]
-        nones = Counter(filter(None, latest))
-        if nones.total() >= max(NONES_FOR_ADVICE, len(latest) / 2):
-            reason = nones.most_common(1)[0][0]
+        if len(latest) - latest.count(None) >= max(NONES_FOR_ADVICE, len(latest) / 2):
+            reason = max(filter(None, latest), key=latest.count)
         elif latest[-1] == "timeout":
             reason = "timeout"
         else:
             continue
         finding = (
-            f"{words.repository_name(repository)}: {nones[reason]} of the last {words.count(len(latest), 'verdict')} "
-            f"came out none ({reason}), which teaches Shunt nothing."
+            f"{words.repository_name(repository)}: {latest.count(reason)} of the last "
+            f"{words.count(len(latest), 'verdict')} came out none ({reason}), which teaches Shunt nothing."
         )
         sentences = [finding, recent.details.get(reason), reasons.ADVICE.get(reason)]
         yield Advice(repository or None, reason, " ".join(filter(None, sentences)))
