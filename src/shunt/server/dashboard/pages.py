@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from shunt.config.load import Config
-from shunt.ledger import queries
+from shunt.ledger import learned, queries
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.loop.feedback import flag_target
-from shunt.reports import learned
 from shunt.reports.allocation import allocation_report, own_ledger
 from shunt.reports.explain import explain
 from shunt.reports.following import current_router
