@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shunt.errors import BadInput, NotFound
-from shunt.verify.snapshots import MAX_UNTRACKED_BYTES, Snapshots
-from shunt.verify.workspace import find_workspace
+from shunt.verify.snapshots import Snapshots
+from shunt.verify.workspace import MAX_UNTRACKED_BYTES, find_workspace
 from tests.support.repos import Repo
 
 DAY = 24 * 3600
@@ -48,6 +48,19 @@ def test_a_patch_is_undone_by_git_apply(repo, snapshots):
     (repo.root / "link").symlink_to("dir")
     repo.git("apply", "-R", stdin=snapshots.patch(before.tree, snapshots.take().tree))
     assert snapshots.take() == before
+
+
+def test_a_file_that_only_enters_or_leaves_the_snapshots_is_no_change(repo, snapshots):
+    repo.write({"dir/old.log": "kept", "notes.tmp": "kept", "__pycache__/a.pyc": "kept"})
+    repo.write({"big": b"0" * (MAX_UNTRACKED_BYTES + 1)})
+    before = snapshots.take()
+    repo.write({".gitignore": "*.tmp\n", "dir/old.log": "edited too", ":new": "n", "theirs": "t"})
+    repo.git("add", "-A")
+    after = snapshots.take()
+    assert snapshots.changed(before.tree, after.tree) == [".gitignore", ":new", "theirs"]
+    repo.git("apply", "-R", stdin=snapshots.patch(before.tree, after.tree, leave_out=["theirs"]))
+    assert not (repo.root / ":new").exists()
+    assert all((repo.root / name).exists() for name in ("dir/old.log", "notes.tmp", "__pycache__/a.pyc", "theirs"))
 
 
 def test_a_folder_replaced_by_a_link_or_a_pipe_does_not_stop_a_snapshot(repo, snapshots):

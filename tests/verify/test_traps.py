@@ -166,13 +166,13 @@ def test_a_venv_without_pytest_is_the_environment(project):
     assert "No module named pytest" in judgement.detail
 
 
-def test_a_scratch_copy_has_the_ignored_config_even_through_a_link(project, tmp_path):
+def test_a_scratch_copy_has_the_ignored_config_even_through_a_link_or_once_unignored(project, tmp_path):
     line = "assert open('.env').read() + open('secrets/db').read() == 'testtest'"
     calc = project(with_test(line) | {".gitignore": ".env\nsecrets/\n"})
     (tmp_path / "shared.env").write_text("test")
     (calc.root / ".env").symlink_to("../shared.env")
     calc.write({"secrets/db": "test"})
-    assert calc.verdict(BREAKING) == ("fail", "broke")
+    assert calc.verdict(BREAKING | {".gitignore": ".env\n"}) == ("fail", "broke")
 
 
 def test_what_the_tests_write_is_nobodys_change(project):

@@ -11,8 +11,7 @@ from pathlib import Path
 
 from shunt.verify.git import answer
 from shunt.verify.runners import RUNNERS
-from shunt.verify.snapshots import MAX_UNTRACKED_BYTES
-from shunt.verify.workspace import untracked_files
+from shunt.verify.workspace import MAX_UNTRACKED_BYTES, untracked_files
 
 DEPENDENCIES = frozenset(name for runner in RUNNERS for name in runner.dependencies)
 

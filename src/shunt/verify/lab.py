@@ -43,14 +43,21 @@ class Conditions:
 
 class Lab:
     def __init__(
-        self, snapshots: Snapshots, after: str, changed: Sequence[str], folder: Path, conditions: Conditions
+        self,
+        snapshots: Snapshots,
+        before: str,
+        after: str,
+        changed: Sequence[str],
+        folder: Path,
+        conditions: Conditions,
     ) -> None:
         self.store = snapshots.store
         self.files = self.store.files(after)
         self._snapshots, self._after, self._changed, self._folder = snapshots, after, changed, folder
         self._conditions = conditions
         self._live = snapshots.root
-        self._scratch = Scratch(self._live, self.store, folder, lambda: raise_if_stopped(conditions.limits.stop))
+        also = snapshots.no_longer_ignored(before, after)
+        self._scratch = Scratch(self._live, self.store, folder, lambda: raise_if_stopped(conditions.limits.stop), also)
         self._guard = ImportGuard(self._live, self.files)
         self._command = cache(lambda suite: suite.command(self._live, conditions.environ))
 

@@ -20,12 +20,18 @@ def edited_by_others(
     """`windows` are the wall-clock spans in which the agent could write. Call this right after taking `after`."""
     if before.head != after.head and not _agent_committed(workspace.root, before.head, after.head, windows):
         return "HEAD moved, and not by a commit of the agent's."
+    paths = foreign_paths(workspace, snapshots, before, after, windows)
+    return f"{paths[0]!r} changed while none of the agent's tools was running." if paths else None
+
+
+def foreign_paths(
+    workspace: Workspace, snapshots: Snapshots, before: Snapshot, after: Snapshot, windows: Windows
+) -> list[str]:
+    """The files that last changed outside the windows."""
     outputs = snapshots.test_outputs()
-    for path in snapshots.changed(before.tree, after.tree):
-        moment = None if path in outputs else _changed_at(workspace.root / path)
-        if moment is not None and not _within(moment, windows):
-            return f"{path!r} changed while none of the agent's tools was running."
-    return None
+    paths = (path for path in snapshots.changed(before.tree, after.tree) if path not in outputs)
+    moments = {path: _changed_at(workspace.root / path) for path in paths}
+    return [path for path, moment in moments.items() if moment is not None and not _within(moment, windows)]
 
 
 def _agent_committed(root: Path, before: str | None, after: str | None, windows: Windows) -> bool:

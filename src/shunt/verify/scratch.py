@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,7 +33,11 @@ def working_folder(workspace: Workspace, data_dir: Path) -> Iterator[Path]:
 
 
 class Scratch:
-    def __init__(self, live: Path, store: Store, folder: Path, checkpoint: Callable[[], None]) -> None:
+    def __init__(
+        self, live: Path, store: Store, folder: Path, checkpoint: Callable[[], None], also: Collection[str]
+    ) -> None:
+        """`also` are files to bring along from the user's tree, besides the ignored ones."""
+        self._also = [live / path for path in also]
         self.root = folder / "copy" / (live.name or "root")
         self._live, self._store, self._aside = live, store, folder / "aside"
         self._carrier = Carrier(live, self.root, checkpoint)
@@ -44,7 +48,7 @@ class Scratch:
         """Starts afresh for each tree, so that nothing built from another survives. Dependencies are copied once."""
         if tree == self._tree:
             return
-        extras = list(left_out_of_snapshots(self._live))
+        extras = [*left_out_of_snapshots(self._live), *self._also]
         copies = [self.root / path.relative_to(self._live) for path in extras if path.name in DEPENDENCIES]
         kept = {copy: self._aside / str(number) for number, copy in enumerate(copies) if self._is_own(copy)}
         self._aside.mkdir(exist_ok=True)

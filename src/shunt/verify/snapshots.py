@@ -12,10 +12,10 @@ from msgspec import Struct
 from shunt.errors import BadInput, NotFound
 from shunt.verify.disk import load, private_folder, save
 from shunt.verify.git import GitError, commit_of, fields, git, without_filters
+from shunt.verify.ignoring import crossed_the_line
 from shunt.verify.store import Change, Store
-from shunt.verify.workspace import Workspace, key_of, tracked_files, untracked_files
+from shunt.verify.workspace import MAX_UNTRACKED_BYTES, Workspace, key_of, tracked_files, untracked_files
 
-MAX_UNTRACKED_BYTES = 5 * 1024 * 1024
 _PACK_FROM_FILES = 500
 
 
@@ -52,18 +52,25 @@ class Snapshots:
             return Snapshot(self.store.keep(index), commit)
 
     def changes(self, before: str, after: str) -> dict[str, Change]:
-        """Leaves out what Shunt's own test runs wrote."""
+        """Leaves out what Shunt's own test runs wrote, and files that only began or ceased to be ignored."""
         if not (self.store.holds(before) and self.store.holds(after)):
             raise NotFound("Those snapshots are gone. Shunt keeps them for seven days.")
         outputs = self.test_outputs()
         changes = self.store.changes(before, after)
-        return {path: change for path, change in changes.items() if outputs.get(path) != _blob(change)}
+        crossed = crossed_the_line(self.store, self.root, before, after, changes)
+        return {path: c for path, c in changes.items() if path not in crossed and outputs.get(path) != _blob(c)}
+
+    def no_longer_ignored(self, before: str, after: str) -> set[str]:
+        """The old code needs these too, although its snapshot lacks them: one may be `.env`."""
+        added = {path: change for path, change in self.store.changes(before, after).items() if not change.old}
+        return crossed_the_line(self.store, self.root, before, after, added)
 
     def changed(self, before: str, after: str) -> list[str]:
         return list(self.changes(before, after))
 
-    def patch(self, before: str, after: str) -> bytes:
-        wanted = self.store.edited(before, {path: change.new for path, change in self.changes(before, after).items()})
+    def patch(self, before: str, after: str, leave_out: Collection[str] = ()) -> bytes:
+        changes = self.changes(before, after)
+        wanted = self.store.edited(before, {path: changes[path].new for path in changes.keys() - set(leave_out)})
         return self.store.git("diff-tree", "-p", "--binary", "--no-renames", before, wanted)
 
     def prune(self, now: float) -> None:

@@ -78,7 +78,7 @@ class Verifier:
             with locked(lock, waiting) as held, working_folder(self.workspace, self._data_dir) as folder:
                 limits = Limits(self._capture.verify_timeout_seconds, stop, held)
                 conditions = Conditions(environment_for_tests(self._hidden_env), limits, progress, busy or bool)
-                lab = Lab(self.snapshots, after.tree, list(changes), folder, conditions)
+                lab = Lab(self.snapshots, before.tree, after.tree, list(changes), folder, conditions)
                 return timed(self._judge(lab, question, changes, early and (lambda found: early(timed(found)))))
         except NoVerdict as ending:
             return timed(Judgement("none", ending.reason, detail=str(ending)))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from shunt.verify.git import answer, fields, git
 
+MAX_UNTRACKED_BYTES = 5 * 1024 * 1024
 # By-products that a young repository has not got round to ignoring.
-_LITTER = (
+LITTER = (
     *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", "/venv/", ".tox/", ".hypothesis/", ".coverage", ".coverage.*"),
     *("node_modules/", ".aider*", ".DS_Store", ".*.sw[a-p]", "**/.claude/settings.local.json"),
 )
@@ -40,7 +41,7 @@ def tracked_files(root: Path) -> list[str]:
 
 
 def untracked_files(root: Path, *options: str) -> list[str]:
-    excluded = (f"--exclude={pattern}" for pattern in _LITTER)
+    excluded = (f"--exclude={pattern}" for pattern in LITTER)
     return fields(git(root, "ls-files", "-z", "--others", "--exclude-standard", *excluded, *options))
 
 
