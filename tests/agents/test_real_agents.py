@@ -168,6 +168,14 @@ def test_claude_continues_a_session_on_its_route(shunt, provider, repo):
     assert len(shunt.json("explain", "last")["decisions"]) == 1
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+def test_the_line_that_shunt_start_prints_can_be_pasted(shunt, provider, repo, agent):
+    provider.script = Models(small=[{"calc.py": MENDED}])
+    (line,) = [line for line in shunt.start().summary.splitlines() if f" {agent} -" in line]
+    done = shunt.box.run(["bash", "-c", f"{line} {shlex.join(headless(agent, 'Improve calc.py.')[1:])}"], repo.root)
+    assert (done.returncode, (repo.root / "calc.py").read_text()) == (0, MENDED), done.stdout + done.stderr
+
+
 def test_opencode_is_verified_at_exit(shunt, provider, repo):
     provider.script = Models(small=[{"calc.py": BROKEN_CALC}])
     run(shunt, "opencode")

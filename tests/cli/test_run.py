@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from shunt.events import Verdict
+from shunt.events import Decision, Verdict
 from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.launching import launched
 from tests.support.repos import BROKEN_CALC, calc_repo
@@ -36,7 +36,7 @@ def test_a_signal_reaches_the_agent_and_its_death_is_the_exit_status(shunt, numb
 
 
 def test_the_users_own_claude_settings_are_kept(shunt):
-    save_claude_settings(shunt, {"statusLine": {"type": "command", "command": "mine"}})
+    save_claude_settings(shunt, {"env": None, "statusLine": {"type": "command", "command": "mine"}})
     given = {"env": {"MINE": "1"}, "hooks": {"Stop": [{"hooks": []}]}}
     with launched(shunt, "claude", "--settings", json.dumps(given), ANTHROPIC_CUSTOM_HEADERS="X-Team: a") as server:
         settings = claude_settings(server)
@@ -54,6 +54,35 @@ def test_a_subscription_login_is_not_replaced_by_a_key_but_another_gateways_key_
     save_claude_settings(shunt, {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_AUTH_TOKEN": "theirs"}})
     with launched(shunt, "claude") as server:
         assert claude_settings(server)["env"]["ANTHROPIC_AUTH_TOKEN"] == server.headers["X-Shunt-Token"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "environment", "remedy"),
+    [
+        ("claude", {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_API_KEY": "theirs"}, "anthropic"),
+        ("claude", {"CLAUDE_CODE_USE_BEDROCK": "1"}, "anthropic"),
+        ("codex", {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "OPENAI_API_KEY": "theirs"}, "openai"),
+        ("aider", {"OPENAI_API_BASE": "http://127.0.0.1:9/v1", "OPENAI_API_KEY": "theirs"}, "openai"),
+    ],
+)
+def test_an_agent_that_is_set_up_for_a_gateway_is_not_moved_to_the_vendor_unasked(shunt, agent, environment, remedy):
+    """The defaults are in force here. The stand-in would send nothing even if it were started."""
+    (shunt.config_dir / "models.yaml").unlink()
+    with pytest.raises(AssertionError, match=f"providers.{remedy}.base_url"), launched(shunt, agent, **environment):
+        pass
+
+
+def test_the_agent_reaches_shunt_past_an_http_proxy(shunt):
+    with launched(shunt, "claude", http_proxy="http://127.0.0.1:9", NO_PROXY="intranet") as server:
+        assert server.given["env"]["no_proxy"] == claude_settings(server)["env"]["NO_PROXY"] == "intranet,127.0.0.1"
+
+
+def test_a_script_that_the_agent_runs_is_served_as_asked_and_counts_to_the_session(shunt, provider):
+    provider.script = one_tool_call_a_prompt
+    with launched(shunt, "claude") as server:
+        Chat(server, None, "s").say("Run the script.")
+        answer = server.ask("Why?", model="large")
+    assert (answer.session, provider.requests[-1].model, len(shunt.events(Decision))) == ("s", "large", 1)
 
 
 def test_codex_hooks_are_defined_alike_on_every_launch_and_trust_is_never_bypassed(shunt, provider):

@@ -110,6 +110,20 @@ def test_nothing_is_verified_while_a_background_subagent_runs(shunt, repo):
         assert chat.hook("Stop", background_tasks=[{"type": "shell", "status": "running"}])["decision"] == "block"
 
 
+def test_an_agent_that_does_not_list_its_subagents_is_not_verified_while_one_has_a_command_going(shunt, repo):
+    with launched(shunt, "claude") as server:
+        chat, helper = Chat(server, repo, "s"), Chat(server, repo, "s")
+        helper.headers["x-claude-code-agent-id"] = "helper"
+        chat.turn({})
+        helper.say("Change it.")
+        repo.write(broken())
+        assert chat.hook("Stop") == {}
+        repo.write({"calc.py": CALC + "# Mended.\n"})
+        helper.finish_tool()
+        server.finish()
+    assert story(shunt) == [("small", "pass", "no_regression")]
+
+
 def test_at_a_terminal_tests_that_are_left_red_on_purpose_give_no_label_and_no_rescue(shunt, repo):
     with launched(shunt, "claude", at_terminal=True) as server:
         chat = prompted(server, repo, broken())
@@ -168,7 +182,8 @@ def test_a_prompt_gives_the_users_verdict_and_bad_rescues_at_once(shunt, repo):
         chat = Chat(server, repo, "s")
         assert "no earlier turn" in chat.hook("UserPromptSubmit", prompt="shunt bad")["stopReason"]
         chat.turn({"README.md": "Words.\n"})
-        assert chat.hook("UserPromptSubmit", prompt="shunt badly needs docs") == {}
+        for ordinary in ("shunt badly needs docs", "Shunt bad-request errors to the queue"):
+            assert chat.hook("UserPromptSubmit", prompt=ordinary) == {}
         assert chat.hook("UserPromptSubmit", prompt="shunt good")["continue"] is False
         assert "middle takes over" in chat.hook("UserPromptSubmit", prompt="Shunt bad: wrong file")["systemMessage"]
         assert chat.turn({}, "Shunt bad: wrong file").answer.decision == "middle; reason=rescue"

@@ -76,6 +76,14 @@ def test_titles_side_requests_and_subagents_count_to_the_session_and_make_no_dec
     assert len(shunt.events(Decision)) == 1
 
 
+def test_a_skill_opens_a_turn_and_a_task_notification_does_not(shunt):
+    server, prompts = shunt.start(), []
+    for number, prompt in enumerate(["Hello", "Base directory for this skill: /x\n\nTidy.", "<task-notification>"]):
+        prompts.append(prompt)
+        server.ask(headers=CLAUDE | {"x-claude-code-prompt-id": str(number)}, messages=talk(*prompts))
+    assert [call.turn for call in shunt.await_events(Call, 3)] == [1, 2, 2]
+
+
 def test_a_codex_title_and_an_opencode_grandchild_find_their_session(shunt):
     server = shunt.start()
     server.ask(dialect="responses", headers={"originator": "codex-tui", "session-id": "main"})

@@ -16,13 +16,13 @@ class Chat:
         self.server, self.repo, self.session = server, repo, session
         self.system = "You edit code."
         self.model = "auto"
+        self.headers = {"X-Claude-Code-Session-Id": session}
         self.messages = []
 
     def say(self, content):
         self.messages.append({"role": "user", "content": content})
-        headers = {"X-Claude-Code-Session-Id": self.session}
         self.answer = self.server.ask(
-            headers=headers, model=self.model, system=self.system, tools=TOOLS, messages=self.messages
+            headers=self.headers, model=self.model, system=self.system, tools=TOOLS, messages=self.messages
         )
         assert self.answer.status == 200, self.answer.raw
         self.messages.append({"role": "assistant", "content": self.answer.json["content"]})

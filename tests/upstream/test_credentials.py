@@ -1,7 +1,9 @@
 import pytest
 
+from shunt.config.load import load_config
 from shunt.demo.provider import Reply, ScriptedProvider
 from shunt.events import Call, Decision
+from shunt.upstream.credentials import Keyring
 
 LOGIN = {"Authorization": "Bearer sk-ant-oat01-dummy", "anthropic-beta": "oauth-2025-04-20"}
 
@@ -61,6 +63,30 @@ def test_with_no_pool_the_agent_gets_its_own_vendors_models_on_its_own_credentia
 def test_a_provider_of_the_users_own_never_gets_the_agents_key(shunt, provider):
     assert shunt.start().ask(headers={"x-api-key": "agents", "Authorization": "Bearer agents"}).status == 200
     assert credentials(provider.requests[0]) == {}
+
+
+@pytest.mark.parametrize(
+    ("url", "key", "is_anthropics"),
+    [
+        ("https://gateway.example", "theirs", False),
+        ("http://127.0.0.1:4000", "theirs", False),
+        ("https://gateway.example", "sk-ant-api03-x", True),
+        ("http://localhost:8080", "mine", True),
+        ("https://api.anthropic.com/", "mine", True),
+    ],
+)
+def test_a_key_that_the_environment_pairs_with_a_gateway_is_not_the_vendors(tmp_path, url, key, is_anthropics):
+    config = load_config({}, {"SHUNT_CONFIG_DIR": str(tmp_path), "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": key})
+    keyring = Keyring(config)
+    for credential in (None, keyring.brought({"x-api-key": key}, "messages")):
+        assert keyring.can_call(config.providers["anthropic"], credential) == is_anthropics
+
+
+def test_a_key_beside_the_token_that_replaces_it_is_not_passed_on(shunt, provider):
+    shunt.write_models({})
+    server = shunt.start(SHUNT_TOKEN="token", ANTHROPIC_API_KEY="own")
+    server.ask(headers={"Authorization": "Bearer token", "x-api-key": "a-gateways"})
+    assert credentials(provider.requests[0]) == {"x-api-key": "own"}
 
 
 def test_a_missing_key_is_named_and_makes_no_decision(shunt, provider):

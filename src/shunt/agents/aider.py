@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from shunt.agents.base import Identity, digest
 from shunt.agents.conversation import Conversation, user_texts
-from shunt.agents.launch import AUTO, Agent, Command, Plan, pasted_key, take_option
+from shunt.agents.launch import AUTO, Agent, Command, Paste, Plan, take_option
 
 _END_OF_EXAMPLES = "I switched to a new code base."
 _FILE_MESSAGES = (
@@ -59,8 +59,8 @@ class Aider(Agent):
         start = next((index for index, text in enumerate(texts) if text.startswith(_END_OF_EXAMPLES)), 0)
         return digest(self.name, "".join(self.prompts(texts[start:])[:1]).partition("\n\n")[0])
 
-    def paste_line(self, url: str, has_token: bool) -> str:
-        return f"aider --openai-api-base {url}/v1 --openai-api-key {pasted_key(has_token)} --model openai/{AUTO}"
+    def paste_line(self, paste: Paste) -> str:
+        return f"aider --openai-api-base {paste.url}/v1 --openai-api-key {paste.key} --model openai/{AUTO}"
 
     def is_headless(self, args: Sequence[str]) -> bool:
         return take_option(args, ["--message", "--msg", "-m", "--message-file", "-f"])[0] is not None

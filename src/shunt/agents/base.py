@@ -30,6 +30,8 @@ class Identity(Struct, frozen=True):
     turn_id: str | None = None
     detached: bool = False
     """The request serves the agent's current session but does not name it."""
+    as_asked: bool = False
+    """It comes from a program that the agent ran, which chose its own model."""
 
 
 class News(Struct, frozen=True):

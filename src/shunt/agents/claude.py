@@ -8,7 +8,17 @@ from typing import Any
 from shunt.agents import hooks
 from shunt.agents.base import MAIN_THREAD, Identity
 from shunt.agents.conversation import Conversation, user_texts
-from shunt.agents.launch import AUTO, HOOK_TIMEOUT_SECONDS, Agent, Command, Plan, own_command, take_option
+from shunt.agents.launch import (
+    AUTO,
+    HOOK_TIMEOUT_SECONDS,
+    Agent,
+    Command,
+    Paste,
+    Plan,
+    own_command,
+    past_any_proxy,
+    take_option,
+)
 from shunt.errors import BadInput
 from shunt.events import CallKind
 
@@ -38,7 +48,6 @@ class Claude(Agent):
         "Stop hook feedback:",
         "This session is being continued from a previous conversation",
         "CRITICAL: Respond with TEXT ONLY",
-        "Base directory for this skill:",
         "Tool loaded.",
     )
     abort_marks = ("[Request interrupted by user", "The user doesn't want to proceed with this tool use")
@@ -59,9 +68,13 @@ class Claude(Agent):
     def named_folder(self, conversation: Conversation) -> str | None:
         return conversation.text_after(b"Primary working directory: ", b"\\n")
 
-    def paste_line(self, url: str, has_token: bool) -> str:
-        token = 'ANTHROPIC_CUSTOM_HEADERS="X-Shunt-Token: $SHUNT_TOKEN" ' if has_token else ""
-        return f"ANTHROPIC_BASE_URL={url} {token}CLAUDE_CODE_GATEWAY_HINT_HEADERS=1 claude"
+    def paste_line(self, paste: Paste) -> str:
+        variables = _shunt_variables(paste.url, paste.context_window)
+        if not paste.uses_login:
+            variables["ANTHROPIC_AUTH_TOKEN"] = paste.key
+        elif paste.has_token:
+            variables["ANTHROPIC_CUSTOM_HEADERS"] = '"X-Shunt-Token: $SHUNT_TOKEN"'
+        return " ".join(f"{name}={value}" for name, value in variables.items()) + f" claude --model {AUTO}"
 
     def is_headless(self, args: Sequence[str]) -> bool:
         return "-p" in args or "--print" in args
@@ -71,9 +84,12 @@ class Claude(Agent):
         settings = _given_settings(given)
         layers = [*map(_saved_settings, _settings_files(plan.environ)), settings]
         # The settings' variables win over the process's, so ours have to be settings too.
-        env = {**plan.environ, **{name: value for layer in layers for name, value in layer.get("env", {}).items()}}
-        settings["env"] = settings.get("env", {}) | _proxy_variables(plan, env)
-        if not _has_anthropic_login(env, layers) and (not plan.needs_login or _uses_another_gateway(env)):
+        env = {**plan.environ, **{name: str(value) for layer in layers for name, value in _env_in(layer).items()}}
+        gateway = _gateway(plan, env)
+        if gateway:
+            plan.refuse_to_bypass(self, gateway)
+        settings["env"] = _env_in(settings) | _proxy_variables(plan, env, keep_headers=not gateway)
+        if gateway or not (plan.needs_login or _has_login(env, layers)):
             settings["env"] |= {"ANTHROPIC_AUTH_TOKEN": plan.token, "ANTHROPIC_API_KEY": ""}
         hook = {
             "type": "http",
@@ -81,8 +97,9 @@ class Claude(Agent):
             "headers": {"X-Shunt-Token": plan.token},
             "timeout": HOOK_TIMEOUT_SECONDS,
         }
-        for event in (hooks.PROMPT, hooks.STOP):
-            settings.setdefault("hooks", {}).setdefault(event, []).append({"hooks": [hook]})
+        own_hooks = settings.get("hooks") or {}
+        ours = {event: [*(own_hooks.get(event) or []), {"hooks": [hook]}] for event in (hooks.PROMPT, hooks.STOP)}
+        settings["hooks"] = own_hooks | ours
         if not any("statusLine" in layer for layer in layers):
             status = own_command("status", "--stdin")
             settings["statusLine"] = {"type": "command", "command": status, "refreshInterval": 3}
@@ -115,28 +132,43 @@ def _session_in_metadata(conversation: Conversation) -> str | None:
         return None
 
 
-def _proxy_variables(plan: Plan, env: Mapping[str, str]) -> dict[str, str]:
-    own_headers = [] if _uses_another_gateway(env) else env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+def _shunt_variables(url: str, context_window: int) -> dict[str, str]:
     return {
-        "ANTHROPIC_BASE_URL": plan.url,
-        "ANTHROPIC_CUSTOM_HEADERS": "\n".join([*own_headers, f"X-Shunt-Token: {plan.token}"]),
+        "ANTHROPIC_BASE_URL": url,
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
-        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(plan.context_window),
-        **{name: "" for name in _CLOUD_VARIABLES if name in env},
+        "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(context_window),
     }
 
 
-def _uses_another_gateway(env: Mapping[str, str]) -> bool:
-    """Its key then belongs to that gateway, and must not reach Anthropic."""
-    return (env.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com").rstrip("/") != "https://api.anthropic.com"
+def _proxy_variables(plan: Plan, env: Mapping[str, str], *, keep_headers: bool) -> dict[str, str]:
+    own_headers = env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines() if keep_headers else []
+    return {
+        **_shunt_variables(plan.url, plan.context_window),
+        **past_any_proxy(env),
+        **{name: "" for name in _CLOUD_VARIABLES if name in env},
+        "ANTHROPIC_CUSTOM_HEADERS": "\n".join([*own_headers, f"X-Shunt-Token: {plan.token}"]),
+    }
 
 
-def _has_anthropic_login(env: Mapping[str, str], layers: list[dict[str, Any]]) -> bool:
-    has_key = any(map(env.get, _KEY_VARIABLES)) or any("apiKeyHelper" in layer for layer in layers)
-    if has_key:
-        return not _uses_another_gateway(env)
+def _gateway(plan: Plan, env: Mapping[str, str]) -> str | None:
+    """Whatever key Claude Code holds then belongs to that gateway."""
+    if (url := env.get("ANTHROPIC_BASE_URL")) and plan.is_gateway(url):
+        return "a gateway by ANTHROPIC_BASE_URL"
+    clouds = (name for name in _CLOUD_VARIABLES if env.get(name, "").lower() not in ("", "0", "false"))
+    return next((f"a cloud provider by {name}" for name in clouds), None)
+
+
+def _has_login(env: Mapping[str, str], layers: list[dict[str, Any]]) -> bool:
+    if any(map(env.get, _KEY_VARIABLES)) or any("apiKeyHelper" in layer for layer in layers):
+        return True
     account = _saved_settings(Path(env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
-    return "oauthAccount" in account or "primaryApiKey" in account or (_home(env) / ".credentials.json").exists()
+    saved = account | _saved_settings(_home(env) / ".credentials.json")
+    return not {"oauthAccount", "primaryApiKey", "claudeAiOauth"}.isdisjoint(saved)
+
+
+def _env_in(settings: dict[str, Any]) -> dict[str, Any]:
+    env = settings.get("env")
+    return env if isinstance(env, dict) else {}
 
 
 def _home(environ: Mapping[str, str]) -> Path:

@@ -2,16 +2,21 @@
 
 import json
 import subprocess
+import tomllib
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 
 import msgspec
 
 from shunt.agents import hooks
 from shunt.agents.base import MAIN_THREAD, Identity
 from shunt.agents.conversation import Conversation
-from shunt.agents.launch import AUTO, HOOK_TIMEOUT_SECONDS, Agent, Command, Plan, own_command
+from shunt.agents.launch import AUTO, HOOK_TIMEOUT_SECONDS, Agent, Command, Paste, Plan, own_command
 from shunt.events import CallKind
 from shunt.launched import TOKEN_VARIABLE
+
+_TOKEN_AS_KEY = f'env_key="{TOKEN_VARIABLE}"'
 
 
 class _TurnMetadata(msgspec.Struct):
@@ -65,21 +70,30 @@ class Codex(Agent):
         """Its newer models get their tools as an input item."""
         return True
 
-    def paste_line(self, url: str, has_token: bool) -> str:
-        provider = _provider(url, "requires_openai_auth=true", "SHUNT_TOKEN" if has_token else None)
-        return f"codex -c model_provider=shunt -c '{provider}' -m {AUTO}"
+    def paste_line(self, paste: Paste) -> str:
+        login = f"requires_openai_auth={json.dumps(paste.uses_login)}"
+        provider = _provider(paste.url, login, "SHUNT_TOKEN" if paste.has_token else None)
+        return f"codex -m {AUTO} -c model_context_window={paste.context_window} -c model_provider=shunt -c '{provider}'"
+
+    def chosen_model(self, args: Sequence[str]) -> str | None:
+        overrides = (value for option, value in pairwise(args) if option in ("-c", "--config"))
+        models = [value.removeprefix("model=").strip("\"'") for value in overrides if value.startswith("model=")]
+        return super().chosen_model(args) or next(reversed(models), None)
 
     def is_headless(self, args: Sequence[str]) -> bool:
         return not {"exec", "e", "review"}.isdisjoint(args)
 
     def command(self, plan: Plan) -> Command:
+        gateway = _gateway(plan)
+        if gateway:
+            plan.refuse_to_bypass(self, gateway)
         # The user's trust covers this exact definition, so what varies between launches goes in the environment.
         hook = (
             f'[{{hooks=[{{type="command",command={json.dumps(own_command("hook"))},timeout={HOOK_TIMEOUT_SECONDS}}}]}}]'
         )
         settings = [
             "model_provider=shunt",
-            _provider(plan.url, _credential(plan), TOKEN_VARIABLE),
+            _provider(plan.url, _TOKEN_AS_KEY if gateway else _credential(plan), TOKEN_VARIABLE),
             f"model_context_window={plan.context_window}",
             f"hooks.{hooks.PROMPT}={hook}",
             f"hooks.{hooks.STOP}={hook}",
@@ -101,6 +115,21 @@ def _provider(url: str, credential: str, token_variable: str | None) -> str:
     return f'model_providers.shunt={{name="Shunt",base_url="{url}/v1",wire_api="responses",{credential}{token}}}'
 
 
+def _gateway(plan: Plan) -> str | None:
+    """Whatever key Codex holds then belongs to that gateway."""
+    home = Path(plan.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    try:
+        config = tomllib.loads((home / "config.toml").read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        config = {}
+    name = config.get("model_provider", "openai")
+    if name == "openai":
+        url = config.get("openai_base_url") or plan.environ.get("OPENAI_BASE_URL")
+    else:
+        url = config.get("model_providers", {}).get(name, {}).get("base_url", name)
+    return f"the provider {name} at an address of its own" if url and plan.is_gateway(str(url)) else None
+
+
 def _credential(plan: Plan) -> str:
     """Codex's own login comes first, so that a subscription is never moved onto a key."""
     if plan.environ.get("CODEX_API_KEY"):
@@ -108,4 +137,4 @@ def _credential(plan: Plan) -> str:
     status = subprocess.run(
         [plan.executable, "login", "status"], env=plan.environ, stdin=subprocess.DEVNULL, capture_output=True
     )
-    return "requires_openai_auth=true" if status.returncode == 0 or plan.needs_login else f'env_key="{TOKEN_VARIABLE}"'
+    return "requires_openai_auth=true" if status.returncode == 0 or plan.needs_login else _TOKEN_AS_KEY

@@ -17,11 +17,12 @@ class Hook(Struct, frozen=True):
     prompt: str = ""
     agent_id: str | None = None
     """Set when a sub-agent, and not the user, is behind the event."""
-    background_tasks: tuple[BackgroundTask, ...] = ()
+    background_tasks: tuple[BackgroundTask, ...] | None = None
+    """None from an agent that does not say."""
 
     @property
     def has_running_subagents(self) -> bool:
-        return any("agent" in task.type and task.status == "running" for task in self.background_tasks)
+        return any("agent" in task.type and task.status == "running" for task in self.background_tasks or ())
 
 
 class Answer(Struct, frozen=True):

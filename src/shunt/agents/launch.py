@@ -4,20 +4,21 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from shunt.agents.base import Client
-from shunt.pool import Dialect
+from shunt.errors import BadInput
+from shunt.pool import Dialect, Model
+from shunt.upstream.credentials import NO_KEY
 
 AUTO = "auto"
-NO_KEY = "shunt"
-"""The API key to give an agent that insists on one, when Shunt's own keys are to be used."""
 HOOK_TIMEOUT_SECONDS = 86400
 """Shunt limits its own test runs, so the agent must not cut them short."""
+USUAL_CONTEXT_WINDOW = 200_000
 
 
 class Plan(Struct, frozen=True):
@@ -33,11 +34,36 @@ class Plan(Struct, frozen=True):
     context_window: int
     needs_login: bool
     """Shunt has no key of its own for any model, so the agent must bring one."""
+    is_gateway: Callable[[str], bool]
+    """Whether an address that the agent is set up for is somebody's other than its vendor's, as Shunt knows it."""
+    unconfigured: bool
+    """The user has said nothing of where the agent's requests should go."""
+
+    def refuse_to_bypass(self, agent: "Agent", gateway: str) -> None:
+        if self.unconfigured:
+            raise BadInput(
+                f"{agent.name} is set up for {gateway}, and Shunt would send its requests to {agent.vendor} instead. "
+                f"In models.yaml, set providers.{agent.vendor}.base_url or list models of your own."
+            )
 
     def write(self, name: str, value: object) -> str:
         path = self.folder / name
         path.write_bytes(msgspec.json.encode(value))
         return str(path)
+
+
+class Paste(Struct, frozen=True):
+    """What goes into the line that points an agent at `shunt start`."""
+
+    url: str
+    has_token: bool
+    context_window: int
+    uses_login: bool
+    """The pool has models that the agent's own login can call."""
+
+    @property
+    def key(self) -> str:
+        return "$SHUNT_TOKEN" if self.has_token else NO_KEY
 
 
 class Command(Struct, frozen=True):
@@ -57,7 +83,7 @@ class Agent(Client):
     silent_hook_advice: str | None = None
     """For an agent with hooks, what to do when none of them fired."""
 
-    def paste_line(self, url: str, has_token: bool) -> str:
+    def paste_line(self, paste: Paste) -> str:
         """A shell line that points the agent at a running `shunt start`."""
         raise NotImplementedError
 
@@ -91,5 +117,16 @@ def own_command(*args: str) -> str:
     return subprocess.list2cmdline(argv) if os.name == "nt" else shlex.join(argv)
 
 
-def pasted_key(has_token: bool) -> str:
-    return "$SHUNT_TOKEN" if has_token else NO_KEY
+def smallest_window(models: Sequence[Model]) -> int:
+    """An agent that compacts for this window can be served by any of them."""
+    return min(model.context_window or USUAL_CONTEXT_WINDOW for model in models)
+
+
+def past_any_proxy(environ: Mapping[str, str]) -> dict[str, str]:
+    """Agents send even loopback requests to HTTP_PROXY, with their key and conversation in the clear."""
+    if not any(environ.get(name) or environ.get(name.lower()) for name in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")):
+        return {}
+    exempt = environ.get("NO_PROXY") or environ.get("no_proxy")
+    return dict.fromkeys(
+        ["NO_PROXY", "no_proxy"], exempt if exempt == "*" else ",".join(filter(None, [exempt, "127.0.0.1"]))
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from shunt.agents.base import MAIN_THREAD, Identity
 from shunt.agents.conversation import Conversation
-from shunt.agents.launch import AUTO, Agent, Command, Plan, pasted_key, take_option
+from shunt.agents.launch import AUTO, Agent, Command, Paste, Plan, take_option
 from shunt.errors import BadInput
 from shunt.events import CallKind
 from shunt.pool import Dialect
@@ -49,8 +49,10 @@ class Opencode(Agent):
         """`opencode run` wraps its argument in quotes."""
         return [text[1:-1] if text[0] == text[-1] == '"' else text for text in super().prompts(texts)]
 
-    def paste_line(self, url: str, has_token: bool) -> str:
-        provider = _provider("chat", url, "{env:SHUNT_TOKEN}" if has_token else pasted_key(False), {AUTO: {}})
+    def paste_line(self, paste: Paste) -> str:
+        provider = _provider(
+            "chat", paste.url, "{env:SHUNT_TOKEN}" if paste.has_token else paste.key, AUTO, paste.context_window
+        )
         config = json.dumps({"provider": {"shunt": provider}}, separators=(",", ":"))
         return f"{_CONFIG_VARIABLE}='{config}' opencode -m shunt/{AUTO}"
 
@@ -68,13 +70,13 @@ class Opencode(Agent):
         except (TypeError, ValueError):
             raise BadInput(f"{_CONFIG_VARIABLE} is not a JSON object. Mend it or unset it.") from None
         model = self.chosen_model(plan.args) or AUTO
-        models = {model: {"limit": {"context": plan.context_window, "output": min(32000, plan.context_window // 4)}}}
         config["provider"] = config.get("provider", {}) | {
-            "shunt": _provider(plan.dialect, plan.url, plan.token, models)
+            "shunt": _provider(plan.dialect, plan.url, plan.token, model, plan.context_window)
         }
         config |= {"model": f"shunt/{model}", "small_model": f"shunt/{model}", "enabled_providers": ["shunt"]}
         return Command(take_option(plan.args, self.model_options)[1], {_CONFIG_VARIABLE: json.dumps(config)})
 
 
-def _provider(dialect: Dialect, url: str, key: str, models: object) -> dict[str, object]:
+def _provider(dialect: Dialect, url: str, key: str, model: str, window: int) -> dict[str, object]:
+    models = {model: {"limit": {"context": window, "output": min(32000, window // 4)}}}
     return {"npm": _PACKAGES[dialect], "options": {"baseURL": f"{url}/v1", "apiKey": key}, "models": models}

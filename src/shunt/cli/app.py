@@ -1,12 +1,15 @@
 """The table of commands. A command's module is imported only when it runs, so that start-up stays quick."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from shunt import __version__
 from shunt.errors import ShuntError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 COMMANDS = {
     "run": "Start a coding agent through Shunt, with verify and rescue.",
@@ -49,6 +52,12 @@ class Commands(click.Group):
             return None
         command: click.Command = import_module(f"shunt.cli.{cmd_name}").command
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=job) for name, job in COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -14,10 +14,10 @@ from shunt.config.presets import AGENT_VENDORS
 from shunt.config.settings import by_dotted_key
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
-from shunt.loop.core import keyring_of
 from shunt.loop.sites import arm_sites
 from shunt.reports.health import loop_health
 from shunt.server.proxy import listen
+from shunt.upstream.credentials import Keyring
 
 
 class Check(Struct):
@@ -62,7 +62,7 @@ def _config(config: Config) -> Iterator[tuple[bool, str]]:
 
 
 def _pool(config: Config) -> Iterator[tuple[bool, str]]:
-    keyring = keyring_of(config)
+    keyring = Keyring(config)
     for pool in pools(config).values():
         yield True, " < ".join(model.name for model in pool.models) + f" ({config.sources['models']})"
         for provider in {model.provider.name: model.provider for model in pool.models}.values():

@@ -78,7 +78,7 @@ def _show_progress(step: str) -> None:
 def _summary(config: Config, agent: Agent, ending: Ending, *, armed: bool) -> Iterator[str]:
     with Ledger(config.ledger_path) as ledger:
         summaries = [each for name in ending.session_ids if (each := queries.summary(ledger, name))]
-        routed = [summary for summary in summaries if summary.models]
+        routed = sorted((summary for summary in summaries if summary.models), key=lambda summary: summary.active_at)
         if not routed:
             return
         last = routed[-1]

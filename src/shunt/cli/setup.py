@@ -8,9 +8,9 @@ import click
 from shunt.cli.output import plain
 from shunt.config.load import Config
 from shunt.config.presets import AGENT_VENDORS
-from shunt.loop.core import keyring_of
 from shunt.loop.sites import Site
 from shunt.pool import Pool
+from shunt.upstream.credentials import Keyring
 
 
 def consent() -> Callable[[str], bool] | None:
@@ -34,7 +34,7 @@ def setup_lines(config: Config, sites: dict[str | None, Site]) -> Iterator[str]:
 
 
 def warnings(config: Config) -> Iterator[str]:
-    keyring, budget = keyring_of(config), config.settings.budget
+    keyring, budget = Keyring(config), config.settings.budget
     for model in config.custom_pool.models if config.custom_pool else ():
         provider = model.provider
         if not keyring.can_call(provider, None) and provider.vendor not in AGENT_VENDORS:

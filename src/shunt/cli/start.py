@@ -1,11 +1,15 @@
 import asyncio
+import os
+import shlex
 import signal
 import socket
 import sys
+from collections.abc import Iterator
 
 import click
 
 from shunt.agents import AGENTS
+from shunt.agents.launch import Paste, past_any_proxy, smallest_window
 from shunt.cli.logs import log_to
 from shunt.cli.output import print_lines
 from shunt.cli.setup import consent, setup_lines
@@ -35,8 +39,16 @@ async def _serve(config: Config, sites: dict[str | None, Site], listener: socket
     with proxy.handling([signal.SIGINT, signal.SIGTERM], lambda number: asked_to_stop.set()):
         await running.start()
         url = proxy.url_of(config.host, listener.getsockname()[1])
-        pasted = (f"  {agent.paste_line(url, config.token is not None)}" for agent in AGENTS.values())
-        print_lines([*setup_lines(config, sites), "Point an agent at it:", *pasted, f"Shunt is serving on {url}"])
+        print_lines([*setup_lines(config, sites), *_paste_lines(config, url), f"Shunt is serving on {url}"])
         await asked_to_stop.wait()
         print_lines(["Stopping: streams finish, then open sessions are verified. Ctrl-C skips that."], err=True)
         await running.stop("shutdown", lambda step: print_lines([step], err=True))
+
+
+def _paste_lines(config: Config, url: str) -> Iterator[str]:
+    yield "Point an agent at it:"
+    exempt = "".join(f"{name}={shlex.quote(value)} " for name, value in past_any_proxy(os.environ).items())
+    for agent in AGENTS.values():
+        models = config.pool(agent.vendor or "openai").models
+        uses_login = any(model.provider.vendor == agent.vendor for model in models)
+        yield f"  {exempt}{agent.paste_line(Paste(url, config.token is not None, smallest_window(models), uses_login))}"

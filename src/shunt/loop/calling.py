@@ -61,6 +61,7 @@ class ModelCall:
         self._exchange = prepare(conversation.body, conversation.dialect, headers, target, self._started_at)
         self._decision = None if request.kind == "title" else request.session.decision
         self._status: int | None = None
+        self._never_sent = False
         self._first_token_at: float | None = None
         self._tools_at: float | None = None
         self.ending: CallEnding | None = None
@@ -78,6 +79,7 @@ class ModelCall:
         except (aiohttp.ClientError, TimeoutError, UpstreamDown) as error:
             if stream.is_gone:
                 return None
+            self._never_sent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             down = (
                 error if isinstance(error, UpstreamDown) else client.unreachable(self._model.provider, self._url, error)
             )
@@ -193,7 +195,7 @@ class ModelCall:
         cost = report.cost_usd
         if cost is None and ending == "completed" and report.usage:
             cost = cost_of(self._model, report.usage, now)
-        elif cost is None and ending != "cancelled" and self._status != 200:
+        elif cost is None and (self._never_sent or self._status not in (None, 200)):
             cost = 0.0
         call = Call(
             session_id=request.session.id,

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from shunt.agents import PLAIN_CLIENT, client_of
+from shunt.agents import PLAIN_CLIENT
 from shunt.agents.conversation import Conversation
-from shunt.agents.launch import AUTO, NO_KEY
+from shunt.agents.launch import AUTO
 from shunt.config.load import Config
 from shunt.errors import BadInput, BudgetSpent
 from shunt.events import Call, Signal
@@ -27,7 +27,7 @@ from shunt.loop.tasks import spawn
 from shunt.loop.watch import ELSEWHERE, START_UNSEEN, Watch
 from shunt.pool import Pool
 from shunt.upstream.client import Upstream
-from shunt.upstream.credentials import DIALECT_VENDORS, Credential, Keyring, missing_key
+from shunt.upstream.credentials import DIALECT_VENDORS, Credential, Keyring
 from shunt.wire.failures import render_error
 
 TEND_SECONDS = 0.25
@@ -43,7 +43,7 @@ class Loop:
         self.config = config
         self.sessions = Sessions(config, sites, launch)
         self.journal = self.sessions.journal
-        self.line = Line(Upstream(), keyring_of(config, token), config.settings.upstream, self._record)
+        self.line = Line(Upstream(), Keyring(config, token), config.settings.upstream, self._record)
         self._sites = sites
         self._launch = launch
         self._naming = Naming(self.sessions, launch)
@@ -76,7 +76,7 @@ class Loop:
         pool = self.config.pool(vendor)
         reachable = tuple(model for model in pool.models if keyring.can_call(model.provider, credential))
         if not reachable:
-            raise missing_key([model.provider for model in pool.models])
+            raise keyring.missing_key([model.provider for model in pool.models])
         return credential, vendor, Pool(reachable)
 
     async def serve(self, conversation: Conversation, query: str, stream: Stream) -> Reply | None:
@@ -105,10 +105,7 @@ class Loop:
             raise BadInput("The request needs `messages`, a list of at least one message.")
         model_name = conversation.body.get("model", str) or AUTO
         credential, vendor, reachable = self.reach(conversation)
-        client = client_of(conversation)
-        if client is PLAIN_CLIENT and self._launch:
-            client = self._launch.agent
-        identity = client.identify(conversation)
+        client, identity = self._naming.identify(conversation)
         news = client.news(conversation, identity)
         session = await self.sessions.get(await self._naming.session_id(conversation, client, identity), client)
         kind = identity.kind
@@ -124,7 +121,9 @@ class Loop:
         if watch:
             watch.call_started(request.identity.thread, request.kind)
         if request.kind == "main":
-            is_repeat = news.prompt_digest == session.prompt_digest and not session.turn_ended
+            is_repeat = news.prompt_digest == session.prompt_digest and (
+                request.identity.turn_id or not session.turn_ended
+            )
             request.opens_turn = session.turn == 0 or (news.prompt is not None and not is_repeat)
             if request.opens_turn:
                 session.turn, session.turn_ended, session.prompt_digest = session.turn + 1, False, news.prompt_digest
@@ -165,10 +164,6 @@ class Loop:
                 await self._budget.refresh()
             except Exception:
                 log.exception("Tending the sessions failed.")
-
-
-def keyring_of(config: Config, token: str | None = None) -> Keyring:
-    return Keyring(config.providers.values(), config.secrets, [NO_KEY, *filter(None, [token, config.token])])
 
 
 def _signals(call: Call, decision_id: str, tool_errors: int) -> list[Signal]:

@@ -24,8 +24,16 @@ _suites = ThreadPoolExecutor(8, "verify")
 
 
 class Judging:
-    def __init__(self, session_id: str, site: Site, verifier: Verifier, journal: Journal, until_green: bool) -> None:
-        self.tool_running: Callable[[], bool] = bool
+    def __init__(
+        self,
+        session_id: str,
+        site: Site,
+        verifier: Verifier,
+        journal: Journal,
+        until_green: bool,
+        tool_running: Callable[[], bool],
+    ) -> None:
+        self._tool_running = tool_running
         self.progress: Callable[[str], None] | None = None
         self._session_id = session_id
         self._site = site
@@ -123,7 +131,7 @@ class Judging:
                 stop=stop,
                 progress=self._tell,
                 early=early if hurry else None,
-                busy=lambda: self.tool_running(),
+                busy=self._tool_running,
             )
 
         judgement = await asyncio.get_running_loop().run_in_executor(_suites, judge)

@@ -5,6 +5,7 @@ import re
 import time
 from collections import OrderedDict
 
+from shunt.agents import PLAIN_CLIENT, client_of
 from shunt.agents.base import Client, Identity
 from shunt.agents.conversation import Conversation
 from shunt.errors import BadInput
@@ -30,6 +31,16 @@ class Naming:
         self._aliases[name] = session_id
         if len(self._aliases) > MAX_ALIASES:
             self._aliases.popitem(last=False)
+
+    def identify(self, conversation: Conversation) -> tuple[Client, Identity]:
+        client = client_of(conversation)
+        if client is PLAIN_CLIENT and self._launch:
+            client = self._launch.agent
+            host = self._sessions.latest(client)
+            if host and host.id != self._launch.id and not host.turn_ended:
+                # The agent's commands inherit its base URL, so the project's own code can end up here.
+                return PLAIN_CLIENT, Identity(host.id, "side", as_asked=True)
+        return client, client.identify(conversation)
 
     async def session_id(self, conversation: Conversation, client: Client, identity: Identity) -> str:
         if given := conversation.headers.get("x-shunt-session-id"):

@@ -33,7 +33,8 @@ class Placer:
         elif request.kind == "main":
             await self._follow(request, session.decision)
         model = self._routed(request) or await self._replace_lost_route(request)
-        if request.kind == "subagent" and not _is_known_name(request.model_name, session, model):
+        names_another = request.kind == "subagent" and not _is_known_name(request.model_name, session, model)
+        if names_another or (request.identity.as_asked and request.model_name != AUTO):
             return self._named(request) or model
         return model
 

@@ -26,7 +26,7 @@ from shunt.verify.judgement import Judgement
 
 MAX_SEND_BACKS = 4
 
-_FEEDBACK = re.compile(r"\s*shunt\s+(good|bad)\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+_FEEDBACK = re.compile(r"\s*shunt\s+(good|bad)(?:[\s.,:;!]+(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 class Rescuer:
@@ -50,7 +50,11 @@ class Rescuer:
         session = self._sessions.find(hook.session_id)
         if hook.hook_event_name != hooks.STOP or session is None or hook.has_running_subagents:
             return Answer()
-        if session.watch is None or session.watch.turn is None or session.watch.has_subagent_call:
+        if session.watch is None or session.watch.turn is None:
+            return Answer()
+        if hook.background_tasks is not None:
+            session.watch.turn.windows.close_subagents(time.time())
+        if session.watch.has_subagent_at_work:
             return Answer()
         session.watch.hooked = True
         try:

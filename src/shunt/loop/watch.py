@@ -33,7 +33,7 @@ class Watch:
         self.turn: Turn | None = None
         self.hooked = False
         """The agent's hooks reach Shunt, so each turn is judged as it ends."""
-        self.judging = Judging(session_id, site, verifier, journal, until_green)
+        self.judging = Judging(session_id, site, verifier, journal, until_green, self._tool_running)
         self.reported_with_prompt: frozenset[str] = frozenset()
         self._session_id = session_id
         self._site = site
@@ -45,19 +45,22 @@ class Watch:
         self._timer: asyncio.TimerHandle | None = None
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self._calls_in_flight) or (self.turn is not None and self.turn.windows.any_running(time.time()))
+    def has_subagent_at_work(self) -> bool:
+        return "subagent" in self._calls_in_flight or (
+            self.turn is not None and self.turn.windows.has_subagent_tool(time.time())
+        )
 
-    @property
-    def has_subagent_call(self) -> bool:
-        return "subagent" in self._calls_in_flight
+    def _tool_running(self) -> bool:
+        turn = self.turn
+        return (
+            not self._closing and turn is not None and (turn.windows.is_open(MAIN_THREAD) or self.has_subagent_at_work)
+        )
 
     def begin(self, number: int, prompt: str, *, by_tools: bool, veto: Judgement | None) -> None:
         previous = self.turn
         turn = self.turn = Turn(number, prompt, self._journal.position, by_tools, veto)
         turn.reported, self.reported_with_prompt = self.reported_with_prompt, frozenset()
         self._set_timer(None)
-        self.judging.tool_running = lambda: turn.windows.is_open(MAIN_THREAD) and not self._closing
         turn.opening = spawn(self._open(turn, previous))
 
     async def before_any_tool(self) -> None:
@@ -81,16 +84,15 @@ class Watch:
             return
         if call.kind == "main":
             turn.ended = call.ending == "completed" and call.stop_reason not in ("tool_use", "paused")
-            turn.decision_id, turn.unsettled = call.decision_id, True
+            turn.decision_id = call.decision_id
+        if turn.by_tools and call.kind == "side":
+            return
+        turn.unsettled = True
         if not turn.by_tools:
             # A side request is then one for a commit message, which comes just after the edits.
             turn.windows.add(now if call.kind == "main" else call.at - EDIT_SECONDS, now + EDIT_SECONDS)
-            turn.unsettled = True
-        elif call.kind == "side":
-            return
         elif call.stop_reason == "tool_use":
             turn.windows.open(thread, tools_at or now)
-            turn.unsettled = True
         elif tools_at:
             turn.windows.add(tools_at, now + EDIT_SECONDS)
         self._set_timer((0 if turn.by_tools else EDIT_SECONDS) if turn.ended else None)
@@ -125,7 +127,7 @@ class Watch:
             self._set_timer(QUIET_SECONDS, verify=True)
 
     async def _verify_if_quiet(self) -> None:
-        if self.is_busy:
+        if self._calls_in_flight or self.has_subagent_at_work:
             self._set_timer(QUIET_SECONDS, verify=True)
         elif self.turn and self.turn.ended:
             await self.settle()
@@ -163,7 +165,9 @@ class Watch:
             self.judging.record_unseen(decision_id, turn.number)
             return
         files = await self.changed_between(before, after)
-        veto = turn.veto or (None if turn.ended else UNFINISHED)
+        half_done = turn is self.turn and self.has_subagent_at_work
+        turn.unsettled = turn.unsettled or half_done
+        veto = turn.veto or (UNFINISHED if half_done or not turn.ended else None)
         if files or (turn.work and turn.work.changed):
             self._journal.record(
                 Attempt(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
+from shunt.agents.base import MAIN_THREAD
 from shunt.events import Call
 from shunt.ledger import queries
 from shunt.ledger.store import Ledger
@@ -11,7 +12,7 @@ from shunt.ledger.store import Ledger
 Span: TypeAlias = tuple[float, float]
 
 UNANSWERED_TOOL_SECONDS = 120.0
-"""How long another session's tool is taken to run when nothing shows its end."""
+"""How long a sub-agent's or another session's tool is taken to run when nothing shows its end."""
 EVENTS_LOOKED_BACK = 200
 
 
@@ -33,8 +34,14 @@ class Windows:
     def is_open(self, thread: str) -> bool:
         return thread in self._open
 
-    def any_running(self, now: float) -> bool:
-        return any(now - since < UNANSWERED_TOOL_SECONDS for since in self._open.values())
+    def close_subagents(self, now: float) -> None:
+        for thread in self._open.keys() - {MAIN_THREAD}:
+            self.close(thread, now)
+
+    def has_subagent_tool(self, now: float) -> bool:
+        # A sub-agent that was stopped never answers its last tool call. The copy is for the verifier's thread.
+        windows = self._open.copy().items()
+        return any(thread != MAIN_THREAD and now - since < UNANSWERED_TOOL_SECONDS for thread, since in windows)
 
     def spans(self, now: float) -> list[Span]:
         return [*self._closed, *((since, now) for since in self._open.values())]

@@ -12,18 +12,18 @@ _SESSION = "/admin/sessions/{session:[^/]+}"
 
 
 def admin_routes(config: Config, *, accept_feedback: bool) -> list[web.RouteDef]:
-    async def answer(request: web.Request, name: str, body: bytes = b"") -> web.Response:
+    async def reply(request: web.Request, name: str, body: bytes = b"") -> web.Response:
         def work(ledger: Ledger) -> bytes:
-            from shunt.server import admin_answers
+            from shunt.server.admin_answers import Asked, answer
 
-            asked = admin_answers.Asked(ledger, config, request.match_info.get("session", ""), request.query, body)
-            return admin_answers.answer(name, asked)
+            asked = Asked(ledger, config, request.match_info.get("session", ""), request.query, body)
+            return answer(name, asked)
 
         return private_reply(await from_ledger(config.ledger_path, work), "application/json")
 
     def get(path: str, name: str) -> web.RouteDef:
         async def handler(request: web.Request) -> web.Response:
-            return await answer(request, name)
+            return await reply(request, name)
 
         return web.get(path, handler)
 
@@ -36,7 +36,7 @@ def admin_routes(config: Config, *, accept_feedback: bool) -> list[web.RouteDef]
         body = await request.read()
         if len(body) > MAX_FEEDBACK_BYTES:
             raise TooLarge(f'Feedback is limited to {MAX_FEEDBACK_BYTES} bytes. Send, for example, {{"flag": "good"}}.')
-        return await answer(request, "feedback", body)
+        return await reply(request, "feedback", body)
 
     return [
         get("/admin/position", "position"),

@@ -13,20 +13,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from shunt.agents.launch import AUTO, Agent, Plan
+from shunt.agents.launch import AUTO, Agent, Plan, past_any_proxy, smallest_window
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.load import Config
 from shunt.errors import BadInput, NotFound
 from shunt.launched import TOKEN_VARIABLE, URL_VARIABLE
-from shunt.loop.core import Loop, keyring_of
+from shunt.loop.core import Loop
 from shunt.loop.launch import Launch
 from shunt.loop.sites import Site
 from shunt.pool import Model
 from shunt.server import proxy
-from shunt.upstream.credentials import missing_key
+from shunt.upstream.credentials import Keyring, is_at_its_vendor, is_gateway
 
 HOST = "127.0.0.1"
-USUAL_CONTEXT_WINDOW = 200_000
 
 _PASSED_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 
@@ -54,7 +53,7 @@ class Launcher:
         if not self._keyed(self._vendor) and not any(
             agent.vendor and agent.vendor == each.vendor for each in providers
         ):
-            raise missing_key(providers)
+            raise Keyring(config).missing_key(providers)
         chosen = agent.chosen_model(args)
         self._chosen = None if chosen in (None, AUTO) else chosen
 
@@ -79,7 +78,13 @@ class Launcher:
         running = proxy.Proxy(loop, listener, self._token)
         await running.start()
         try:
-            env = {**os.environ, **command.env, URL_VARIABLE: plan.url, TOKEN_VARIABLE: plan.token}
+            env = {
+                **os.environ,
+                **past_any_proxy(os.environ),
+                **command.env,
+                URL_VARIABLE: plan.url,
+                TOKEN_VARIABLE: plan.token,
+            }
             status = await _supervise([self._executable, *command.args], env)
         finally:
             running.hang_up()
@@ -91,6 +96,7 @@ class Launcher:
     def _plan(self, url: str, folder: Path) -> Plan:
         chosen = self._chosen and self._config.model(self._chosen, self._vendor)
         models = [chosen] if chosen else self._pool.models
+        provider = self._config.providers[self._vendor]
         return Plan(
             executable=self._executable,
             args=self._args,
@@ -99,12 +105,14 @@ class Launcher:
             token=self._token,
             folder=folder,
             dialect=next(iter(models[0].provider.base_urls)),
-            context_window=min(model.context_window or USUAL_CONTEXT_WINDOW for model in models),
+            context_window=smallest_window(models),
             needs_login=not self._keyed(self._vendor),
+            is_gateway=lambda url: is_gateway(url, provider, self._config),
+            unconfigured=self._config.custom_pool is None and is_at_its_vendor(provider),
         )
 
     def _keyed(self, vendor: str) -> list[Model]:
-        keyring = keyring_of(self._config)
+        keyring = Keyring(self._config)
         return [model for model in self._config.pool(vendor).models if keyring.can_call(model.provider, None)]
 
 

@@ -41,6 +41,7 @@ _ALWAYS_SENT = {"content-type": "application/json", "accept-encoding": "identity
 
 class Upstream:
     def __init__(self) -> None:
+        self._kept_alive: set[str] = set()
         self.http = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=90),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
@@ -48,22 +49,26 @@ class Upstream:
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
+        address = url.partition("?")[0]
         try:
-            return await self._post(url, headers, body)
-        except aiohttp.ClientConnectorError:
-            raise
+            response = await self._post(url, address, headers, body)
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
             # Servers close idle connections without notice, llama.cpp after most streams. That is no outage.
-            return await self._post(url, headers, body)
+            if address not in self._kept_alive:
+                raise
+            self._kept_alive.remove(address)
+            response = await self._post(url, address, headers, body)
+        self._kept_alive.add(address)
+        return response
 
-    async def _post(self, url: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
+    async def _post(self, url: str, address: str, headers: Mapping[str, str], body: bytes) -> aiohttp.ClientResponse:
         # A redirect would carry the key to an address that the user never named.
         return await self.http.post(
             url,
             data=aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body)),
             headers={**headers, **_ALWAYS_SENT},
             allow_redirects=False,
-            proxy=proxy_for(url.partition("?")[0]),
+            proxy=proxy_for(address),
         )
 
 

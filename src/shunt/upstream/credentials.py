@@ -3,10 +3,15 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from urllib.parse import urlsplit
 
+from shunt.config.load import Config
+from shunt.config.presets import PRESETS
 from shunt.errors import Unauthorized
 from shunt.pool import Dialect, Provider
 
+NO_KEY = "shunt"
+"""The API key to give a client that insists on one, when Shunt's own keys are to be used."""
 CREDENTIAL_HEADERS = frozenset(
     {
         "authorization",
@@ -19,6 +24,12 @@ CREDENTIAL_HEADERS = frozenset(
     }
 )
 DIALECT_VENDORS: dict[Dialect, str] = {"messages": "anthropic", "chat": "openai", "responses": "openai"}
+
+GATEWAY_VARIABLES = {
+    "ANTHROPIC_API_KEY": ("ANTHROPIC_BASE_URL",),
+    "OPENAI_API_KEY": ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
+}
+"""Where one of these points the SDKs at a gateway, the key beside it is that gateway's."""
 
 _KEY_SHAPES = re.compile(
     r"(?P<anthropic>sk-ant-)|(?P<openrouter>sk-or-)|(?P<openai>sk-(?:proj|svcacct|admin)-)|(?P<groq>gsk_)"
@@ -47,23 +58,40 @@ class Access:
 
 
 class Keyring:
-    def __init__(self, providers: Collection[Provider], secrets: Mapping[str, str], not_keys: Collection[str]) -> None:
-        """`not_keys` are what an agent may send in place of a key, such as Shunt's own token."""
-        self._secrets = secrets
-        self._not_keys = not_keys
+    def __init__(self, config: Config, token: str | None = None) -> None:
+        self._not_keys = {NO_KEY, token, config.token}
+        self._keys: dict[str, str] = {}
         self._issuers: dict[str, set[str]] = {}
-        for provider in providers:
-            if key := self.own_key(provider):
-                self._issuers.setdefault(key, set()).add(provider.vendor or "")
+        self._withheld: dict[str, str] = {}
+        for provider in config.providers.values():
+            key = config.secrets.get(provider.api_key_env_var or "")
+            if not key or key in self._not_keys:
+                continue
+            if gateway := _gateway_of(key, provider, config):
+                self._withheld[provider.name] = (
+                    f" {provider.api_key_env_var} is set but not used, since {gateway} shows it to be a gateway's key."
+                    f" To route through that gateway, set providers.{provider.name}.base_url in models.yaml."
+                )
+            else:
+                self._keys[provider.name] = key
+            self._issuers.setdefault(key, set()).add("" if gateway else provider.vendor or "")
 
     def own_key(self, provider: Provider) -> str | None:
-        key = self._secrets.get(provider.api_key_env_var or "")
-        return None if key in self._not_keys else key
+        return self._keys.get(provider.name)
+
+    def missing_key(self, providers: Collection[Provider]) -> Unauthorized:
+        names = dict.fromkeys(provider.name for provider in providers)
+        variables = " or ".join(dict.fromkeys(str(provider.api_key_env_var) for provider in providers))
+        remedy = "".join(self._withheld.get(name, "") for name in names) or (
+            f" Set {variables} in Shunt's environment or in the .env of its config folder, then restart Shunt."
+        )
+        return Unauthorized(f"Shunt has no key for {' or '.join(names)}, and the agent brought none for it.{remedy}")
 
     def brought(self, headers: Mapping[str, str], dialect: Dialect) -> Credential | None:
         offered = {name: headers.get(name, "").rpartition(" ")[2] for name in ("x-api-key", "authorization")}
         secrets = {name: secret for name, secret in offered.items() if secret and secret not in self._not_keys}
-        if not secrets:
+        # Claude Code sends its key helper's key even beside a token that is meant to replace it.
+        if not secrets or offered["authorization"] in self._not_keys:
             return None
         secret = secrets.get("authorization") or secrets["x-api-key"]
         own = {
@@ -96,7 +124,7 @@ class Keyring:
             return Access(base_url, False, key, _sent(key, provider, dialect))
         if provider.api_key_env_var is None:
             return Access(base_url)
-        raise missing_key([provider])
+        raise self.missing_key([provider])
 
     def _issuer(self, secret: str, dialect: Dialect) -> str:
         """By the key's shape, else by the variable that holds it, else by whose API the agent thinks this is."""
@@ -106,13 +134,26 @@ class Keyring:
         return min(issuers - {""}, key=lambda vendor: (vendor != DIALECT_VENDORS[dialect], vendor), default="")
 
 
-def missing_key(providers: Collection[Provider]) -> Unauthorized:
-    names = " or ".join(dict.fromkeys(provider.name for provider in providers))
-    variables = " or ".join(dict.fromkeys(str(provider.api_key_env_var) for provider in providers))
-    return Unauthorized(
-        f"Shunt has no key for {names}, and the agent brought none for it. "
-        f"Set {variables} in Shunt's environment or in the .env of its config folder, then restart Shunt."
-    )
+def is_at_its_vendor(provider: Provider) -> bool:
+    """False once the user has given it another address."""
+    return provider.name in PRESETS and provider.base_urls.items() <= PRESETS[provider.name].base_urls.items()
+
+
+def is_gateway(url: str, provider: Provider, config: Config) -> bool:
+    """Whether a client that is pointed at this address speaks neither to the provider nor to `shunt start`."""
+    known = [*provider.base_urls.values(), *PRESETS.get(provider.name, provider).base_urls.values()]
+    places = {urlsplit(each).netloc for each in known} | {
+        f"{host}:{config.port}" for host in ("127.0.0.1", "localhost")
+    }
+    return url.partition("://")[2].partition("/")[0].lower() not in places
+
+
+def _gateway_of(key: str, provider: Provider, config: Config) -> str | None:
+    shape = _KEY_SHAPES.match(key)
+    if not is_at_its_vendor(provider) or (shape and shape.lastgroup == provider.vendor):
+        return None
+    names = (name for name in GATEWAY_VARIABLES.get(provider.api_key_env_var or "", ()) if name in config.secrets)
+    return next((name for name in names if is_gateway(config.secrets[name], provider, config)), None)
 
 
 def _belongs(credential: Credential | None, provider: Provider) -> bool:
