@@ -164,6 +164,8 @@ class Attempt(Record, frozen=True, kw_only=True, tag="attempt"):
     before: str
     after: str
     files: tuple[str, ...] = ()
+    foreign_files: tuple[str, ...] = ()
+    """Those that differ between the snapshots, and that somebody else changed last."""
 
 
 class Verdict(Record, frozen=True, kw_only=True, tag="verdict"):

@@ -73,6 +73,10 @@ def test_a_file_edited_while_no_tool_runs_is_overlap(shunt, repo, provider):
     Chat(shunt.start(), repo, "s").turn({"other.py": "x = 1\n"})
     assert verdicts(shunt, "s") == [("none", "overlap")]
 
+    done = shunt.run("diff", "s")
+    repo.git("apply", "-R", stdin=done.stdout.encode())
+    assert (repo.git("status", "--porcelain"), "calc.py" in done.stderr) == ("M calc.py", True)
+
 
 def test_an_edit_by_a_session_of_another_process_is_overlap(shunt, repo):
     waiting, rival = Chat(shunt.start(), repo, "waiting"), Chat(shunt.start(), repo, "rival")

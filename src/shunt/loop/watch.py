@@ -12,7 +12,7 @@ from shunt.loop.tasks import spawn
 from shunt.loop.turn import Turn, Work, no_verdict
 from shunt.loop.windows import rival_spans, without
 from shunt.verify.judgement import Judgement
-from shunt.verify.overlap import edited_by_others
+from shunt.verify.overlap import edited_by_others, foreign_paths
 from shunt.verify.snapshots import Snapshot
 from shunt.verify.verifier import Verifier
 
@@ -169,6 +169,8 @@ class Watch:
         turn.unsettled = turn.unsettled or half_done
         veto = turn.veto or (UNFINISHED if half_done or not turn.ended else None)
         if files or (turn.work and turn.work.changed):
+            cause, foreign = await self._overlap(turn, before, after)
+            veto = veto or (no_verdict("overlap", cause) if cause else None)
             self._journal.record(
                 Attempt(
                     session_id=self._session_id,
@@ -177,11 +179,10 @@ class Watch:
                     turn=turn.number,
                     before=before.tree,
                     after=after.tree,
-                    files=tuple(files),
+                    files=tuple(sorted(set(files).difference(foreign))),
+                    foreign_files=tuple(foreign),
                 )
             )
-        if files and not veto:
-            veto = await self._overlap(turn, before, after)
         replaces = [turn.work]
         earlier = turn.carries_on
         if earlier and earlier.decision_id == decision_id and not veto:
@@ -190,11 +191,12 @@ class Watch:
         turn.work = Work(decision_id, turn.number, turn.prompt, before, after, changed, turn.reported, veto)
         self.judging.submit(turn.work, replaces)
 
-    async def _overlap(self, turn: Turn, before: Snapshot, after: Snapshot) -> Judgement | None:
-        site, verifier = self._site, self._verifier
+    async def _overlap(self, turn: Turn, before: Snapshot, after: Snapshot) -> tuple[str | None, list[str]]:
+        """Why the change is not the agent's alone, and the files that are somebody else's."""
         rivals = await self._journal.run(
-            lambda ledger: rival_spans(ledger, self._session_id, site.worktree, turn.ledger_position)
+            lambda ledger: rival_spans(ledger, self._session_id, self._site.worktree, turn.ledger_position)
         )
         spans = without(turn.windows.spans(time.time()), rivals or [])
-        cause = await asyncio.to_thread(edited_by_others, verifier.workspace, verifier.snapshots, before, after, spans)
-        return no_verdict("overlap", cause) if cause else None
+        change = (self._verifier.workspace, self._verifier.snapshots, before, after, spans)
+        cause = await asyncio.to_thread(edited_by_others, *change)
+        return cause, await asyncio.to_thread(foreign_paths, *change) if cause else []
