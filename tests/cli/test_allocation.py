@@ -1,6 +1,8 @@
 """`shunt rate`, `shunt report` and `shunt export`, used together."""
 
+import gzip
 import json
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -83,12 +85,21 @@ def test_a_files_text_cannot_drive_the_terminal(shunt, tmp_path):
 
 
 def test_another_ledger_is_reported_on_and_left_as_it_was(shunt, tmp_path):
-    other = tmp_path / "other.db"
-    with Ledger(other) as ledger:
+    other = tmp_path / "50% of #theirs" / "old.db"
+    other.parent.mkdir()
+    before = gzip.decompress((Path(__file__).parents[1] / "ledger" / "format-1.db.gz").read_bytes())
+    other.write_bytes(before)
+    other.chmod(0o664)
+    mode = other.stat().st_mode
+    assert json.loads(shunt("report", "--json", "--ledger", other).output)["coverage"]["rated"] == 1
+    assert (other.read_bytes(), other.stat().st_mode, list(other.parent.iterdir())) == (before, mode, [other])
+
+
+def test_another_ledger_in_use_is_read_to_its_latest_event(shunt, tmp_path):
+    with Ledger(tmp_path / "other.db") as ledger:
         ledger.append(*EVENTS[:3])
-    before = other.read_bytes()
-    assert ratings(shunt, "--ledger", other) == {"unrated": 1}
-    assert other.read_bytes() == before
+        assert ratings(shunt, "--ledger", ledger.path) == {"unrated": 1}
+        assert ledger.load_checkpoint("allocation") is None
 
 
 def test_export_writes_every_event_and_no_task_text(shunt, tmp_path):
@@ -103,3 +114,4 @@ def test_an_allocation_export_can_be_reported_on(shunt, tmp_path):
     shunt("rate", "sess", "too-high")
     (tmp_path / "out.jsonl").write_text(shunt("export", "--format", "allocation").output)
     assert ratings(shunt, "--ledger", tmp_path / "out.jsonl") == ratings(shunt) == {"too-high": 1, "unrated": 1}
+    assert ratings(shunt, "--ledger", tmp_path / "out.jsonl", "--since", "0001-01-01") == ratings(shunt)

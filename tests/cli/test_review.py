@@ -31,7 +31,7 @@ def test_undo_goes_back_step_by_step_even_from_the_end():
 
 def test_undoing_a_rating_restores_the_one_before():
     command("review", keys="hlu")
-    assert (given("rating"), given("flag")) == ({"first": "too-high"}, {})
+    assert "Rating: too-high" in command("explain", "first") and not given("flag")
 
 
 def test_other_keys_record_nothing():

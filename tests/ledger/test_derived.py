@@ -1,4 +1,5 @@
 import random
+import time
 from collections import Counter
 
 import pytest
@@ -31,7 +32,7 @@ def random_event(rng):
 
 
 def tables(ledger):
-    wanted = ["sessions", "spend", "counters WHERE value", "recent"]
+    wanted = ["sessions", "spend WHERE calls OR input_tokens", "counters WHERE value", "recent"]
     return [Counter(ledger.db.execute(f"SELECT * FROM {table}")) for table in wanted]
 
 
@@ -61,6 +62,18 @@ def test_a_dropped_table_is_rebuilt_when_the_ledger_opens(tmp_path):
     with Ledger(tmp_path / "ledger.db") as ledger:
         assert ledger.spent_since(NOW) == 0.01
         assert queries.summary(ledger, "s1").spend.calls == 1
+
+
+def test_a_flag_from_another_time_zone_changes_the_day_that_was_counted(tmp_path, monkeypatch):
+    events = {"WEST+12": session(), "EAST-14": [verdict(outcome="fail", source="person")]}
+    with Ledger(tmp_path / "ledger.db") as ledger:
+        for zone, written in events.items():
+            with monkeypatch.context() as patch:
+                patch.setenv("TZ", zone)
+                time.tzset()
+                ledger.append(*written)
+            time.tzset()
+        assert not ledger.db.execute("SELECT * FROM counters WHERE value < 0")
 
 
 def test_a_late_verdict_on_an_earlier_attempt_does_not_speak_for_the_session():

@@ -122,12 +122,8 @@ def test_a_ledger_of_the_first_format_still_opens_reports_and_grows():
         assert len({type(event) for _, event in ledger.read()}) == 10
         ledger.append(call(model="large", number=2, cost_usd=1.0))
     (row,) = command("sessions", "--json")
-    assert (row["models"], row["flag"], row["rating"], row["cost_usd"]) == (
-        ["small", "large"],
-        "good",
-        "too-high",
-        1.75,
-    )
+    assert (row["models"], row["flag"], row["cost_usd"]) == (["small", "large"], "good", 1.75)
+    assert "Rating: too-high" in command("explain", "s1")
     assert command("explain", "s1", "--json")["verdicts"][0]["broke"] == ["test_tax"]
     assert command("health", "--json")["verification"]["verified_outcomes"] == 2
 

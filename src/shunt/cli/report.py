@@ -33,8 +33,8 @@ def command(source: Path | None, since: datetime | None, as_json: bool) -> None:
     if source and not is_database(source):
         report = file_report(source, day)
     else:
-        with Ledger(source or ledger_path()) as ledger:
-            report = allocation_report(ledger, day, keep_counts=source is None)
+        with Ledger(source or ledger_path(), read_only=source is not None) as ledger:
+            report = allocation_report(ledger, day)
     if as_json:
         print_json(report)
         return

@@ -12,7 +12,6 @@ from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.paths import ledger_path
 from shunt.errors import Forbidden
 from shunt.events import RatingValue
-from shunt.ledger import queries
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.loop.feedback import Flag, flag, flag_target, rate
@@ -81,8 +80,8 @@ class Review:
             print_lines(["", *explain_lines(explain(ledger, session_id)), "", *KEYS] if key == "e" else KEYS)
 
     def _rating(self, session_id: str, turn: int) -> RatingValue | None:
-        summary = queries.summary(self._ledger, session_id)
-        return summary.ratings.get(turn) if summary else None
+        decisions = explain(self._ledger, session_id).decisions
+        return [each.rating for decision in decisions for each in decision.attempts if each.turn == turn][-1]
 
     def _move_on(self, answer: str, undo: Callable[[], object]) -> None:
         print_lines([f"  → {answer}"])

@@ -49,9 +49,9 @@ def _cells(name: str, spend: Spend) -> tuple[str, ...]:
         dollars(spend.subscription_usd) if spend.subscription_usd else "-",
         f"{spend.calls:,}",
         f"{spend.unknown_calls:,}" if spend.unknown_calls else "-",
-        f"{spend.prompt_tokens:,}",
+        f"{spend.prompt_tokens:,}" if spend.prompt_tokens else "-",
         percent(spend.cache_hit_rate) if spend.prompt_tokens else "-",
-        f"{spend.output_tokens:,}",
+        f"{spend.output_tokens:,}" if spend.prompt_tokens else "-",
     )
 
 

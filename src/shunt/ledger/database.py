@@ -24,15 +24,23 @@ def storable(text: str) -> str:
 
 
 class Database:
-    def __init__(self, path: Path, busy_seconds: float) -> None:
+    def __init__(self, path: Path, busy_seconds: float, *, read_only: bool = False) -> None:
         self.path = path
+        self._instead = "Name another file." if read_only else "Move it, or set SHUNT_DATA_DIR."
         try:
-            _create_privately(path)
-            self._connection = sqlite3.connect(path, busy_seconds, isolation_level=None, check_same_thread=False)
+            if not read_only:
+                _create_privately(path)
+            target = _read_only_uri(path) if read_only else path
+            self._connection = sqlite3.connect(
+                target, busy_seconds, isolation_level=None, check_same_thread=False, uri=read_only
+            )
         except (OSError, sqlite3.Error) as error:
             raise self._unavailable(error) from error
         try:
-            self._prepare(busy_seconds)
+            if read_only:
+                self._format()
+            else:
+                self._prepare(busy_seconds)
         except BaseException:
             self.close()
             raise
@@ -96,13 +104,11 @@ class Database:
             version: int = self.value("PRAGMA user_version")
             ours = self.value("PRAGMA application_id") == APPLICATION_ID
             if not ours and self.value("SELECT count(*) FROM sqlite_master"):
-                raise LedgerUnavailable(
-                    f"{self.path} is another program's database, not a ledger. Move it, or set SHUNT_DATA_DIR."
-                )
+                raise LedgerUnavailable(f"{self.path} is another program's database, not a ledger. {self._instead}")
         if version > len(MIGRATIONS):
             raise LedgerUnavailable(
                 f"The ledger {self.path} was written by a newer Shunt (format {version}; this one reads up to "
-                f"{len(MIGRATIONS)}) and was left untouched. Upgrade Shunt, or set SHUNT_DATA_DIR to another folder."
+                f"{len(MIGRATIONS)}) and was left untouched. Upgrade Shunt to use it."
             )
         return version
 
@@ -148,6 +154,13 @@ class Database:
 def _code(error: Exception) -> int:
     """SQLite's primary result code."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _read_only_uri(path: Path) -> str:
+    """Even a reader makes SQLite create the side files. With none there, nobody is writing, and it can do without."""
+    path = path.resolve()
+    in_use = path.with_name(f"{path.name}-wal").exists()
+    return f"{path.as_uri()}?mode=ro&immutable={int(not in_use)}"
 
 
 def _create_privately(path: Path) -> None:

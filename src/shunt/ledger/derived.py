@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from shunt.events import Call, Decision, Event, Verdict
 from shunt.ledger import log
@@ -16,12 +16,12 @@ from shunt.ledger.rollups import (
     Facet,
     ModelHealth,
     RecentRuns,
-    day_of,
     decision_counts,
     session_counts,
 )
-from shunt.ledger.spend import Spend
+from shunt.ledger.spend import Spend, day_of
 from shunt.ledger.summary import Summary
+from shunt.pool import Usage
 
 Recent = TypeVar("Recent", ModelHealth, RecentRuns)
 
@@ -91,15 +91,15 @@ class _Batch:
         summary = self._sessions.get(event.session_id) or self._open(event)
         # Of all the events, only a call of known cost, by far the commonest, cannot change the session's counts.
         if not (isinstance(event, Call) and event.cost_usd is not None) and event.session_id not in self._recount:
-            self._count(summary.opened_at, session_counts(summary), -1)
+            self._count_session(summary, -1)
             self._recount.add(event.session_id)
+        compared = summary.apply(event)
         if summary.live:
-            self._roll_up(event, summary)
-        summary.apply(event)
+            self._roll_up(event, summary, compared)
 
     def save(self) -> None:
         for session_id in self._recount:
-            self._count(self._sessions[session_id].opened_at, session_counts(self._sessions[session_id]))
+            self._count_session(self._sessions[session_id], 1)
         for (facet, _, name), spend in list(self._spend.items()):
             self._spend[facet, ALL_TIME, name] += spend
         self._db.execute_many(_SAVE_SESSION, map(_row, self._sessions.values()))
@@ -111,30 +111,34 @@ class _Batch:
     def _open(self, event: Event) -> Summary:
         summary = load_summary(self._db, event.session_id)
         if summary is None:
-            summary = Summary(event.session_id, event.at, event.at)
+            summary = Summary.before(event)
             self._recount.add(event.session_id)
         self._sessions[event.session_id] = summary
         return summary
 
-    def _roll_up(self, event: Event, before: Summary) -> None:
+    def _roll_up(self, event: Event, summary: Summary, compared: Usage | None) -> None:
         match event:
             case Call():
                 day = day_of(event.at)
                 self._spend["model", day, event.model].add(event)
-                self._spend["repository", day, before.repository or ""].add(event)
-                self._spend["agent", day, before.agent].add(event)
-                if before.comparable(event):
-                    self._spend["routed", day, event.provider].add(event)
+                self._spend["repository", day, summary.repository or ""].add(event)
+                self._spend["agent", day, summary.agent].add(event)
+                if compared:
+                    self._spend["routed", day, event.provider].add(replace(event, usage=compared))
                 self._recent_state(ModelHealth, event.model).add(event)
             case Decision():
-                self._count(event.at, decision_counts(event))
-                if event.reason == "rescue" and event.turn == before.turns:
-                    self._spend["redone", day_of(event.at), before.provider] += before.attempt_spend
-            case Verdict(source="tests") if event.reason != "no_change":
-                self._recent_state(RecentRuns, before.repository or "").add(event)
+                self._count(day_of(event.at), decision_counts(event))
+            case Verdict(source="tests") if event.reason not in ("no_change", "superseded"):
+                self._recent_state(RecentRuns, summary.repository or "").add(event)
 
-    def _count(self, at: float, counts: Counts, sign: int = 1) -> None:
-        for day in (day_of(at), ALL_TIME):
+    def _count_session(self, summary: Summary, sign: int) -> None:
+        self._count(summary.opened_on, session_counts(summary), sign)
+        for work in summary.failed_work if summary.live else ():
+            tokens = {kind: sign * count for kind, count in zip(Usage.__struct_fields__, work.tokens, strict=True)}
+            self._spend["failed", work.day, f"{work.provider}\t{work.model}"] += Spend(**tokens)
+
+    def _count(self, on: str, counts: Counts, sign: int = 1) -> None:
+        for day in (on, ALL_TIME):
             for (name, key), value in counts.items():
                 self._counts[name, day, key] += sign * value
 

@@ -17,4 +17,6 @@ _0001_EVENTS = (
     "CREATE INDEX tasks_embedded ON tasks (session_id) WHERE vector IS NOT NULL",
 )
 
-MIGRATIONS = (_0001_EVENTS,)
+_0002_FAILED_WORK = ("DROP TABLE IF EXISTS sessions",)
+
+MIGRATIONS = (_0001_EVENTS, _0002_FAILED_WORK)

@@ -77,6 +77,11 @@ def spend_by_name(ledger: Ledger, facet: Facet, since: str | None = None) -> dic
     return {name: Spend(*sums) for name, *sums in rows}
 
 
+def failed_tokens(ledger: Ledger, since: str | None) -> dict[tuple[str, ...], Spend]:
+    """By provider and model."""
+    return {tuple(name.split("\t", 1)): spend for name, spend in spend_by_name(ledger, "failed", since).items()}
+
+
 def spend_by_day(ledger: Ledger, since: str | None = None) -> dict[str, dict[str, Spend]]:
     """Each day's spend by model, oldest day first."""
     sql = "SELECT * FROM spend WHERE facet = 'model' AND day > ? AND day >= ? ORDER BY day"

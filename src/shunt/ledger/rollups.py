@@ -1,7 +1,6 @@
 """The sums and counts that reports read in place of the events."""
 
 from collections import Counter
-from datetime import date
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -13,15 +12,11 @@ ALL_TIME = ""
 """Stands in for the day in the row that sums every day."""
 RECENT = 20
 
-Facet: TypeAlias = Literal["model", "repository", "agent", "routed", "redone"]
-"""What spend is summed by. `routed` (calls on a route that Shunt chose) and `redone` (those of them whose attempt
-had to be rescued) go by provider, and hold only paid calls of known cost and size."""
+Facet: TypeAlias = Literal["model", "repository", "agent", "routed", "failed"]
+"""What spend is summed by. `routed`, by provider, is the calls that the saving compares. `failed` is the tokens of
+those of them on whose work a fail stands, by provider and model with a tab between."""
 Counts: TypeAlias = dict[tuple[str, str], float]
 """By a counter's name and a key within it."""
-
-
-def day_of(at: float) -> str:
-    return date.fromtimestamp(at).isoformat()
 
 
 class ModelHealth(Struct):

@@ -1,9 +1,15 @@
 """The money and tokens of some calls, added up."""
 
+from datetime import date
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from shunt.events import Call
+
+
+def day_of(at: float) -> str:
+    return date.fromtimestamp(at).isoformat()
 
 
 class Spend(Struct, gc=False):

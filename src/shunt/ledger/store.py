@@ -8,18 +8,19 @@ from typing import Self
 from shunt.events import Event
 from shunt.ledger import derived, log
 from shunt.ledger.database import Database
-from shunt.ledger.rollups import day_of
+from shunt.ledger.spend import day_of
 
 
 class Ledger:
     """One thread at a time may use it. Every failure of the file is a LedgerUnavailable."""
 
-    def __init__(self, path: Path | str, *, busy_seconds: float = 5.0) -> None:
+    def __init__(self, path: Path | str, *, busy_seconds: float = 5.0, read_only: bool = False) -> None:
+        """`read_only` leaves the file as it is, unmigrated too, so only its events can be relied on."""
         self.path = Path(path)
-        self.db = Database(self.path, busy_seconds)
+        self.db = Database(self.path, busy_seconds, read_only=read_only)
         """For the modules of this package, which hold all of Shunt's SQL."""
         try:
-            if not derived.complete(self.db):
+            if not read_only and not derived.complete(self.db):
                 with self.transaction():
                     if not derived.complete(self.db):
                         derived.rebuild(self.db)

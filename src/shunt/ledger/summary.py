@@ -12,13 +12,13 @@ from shunt.events import (
     Decision,
     Event,
     Outcome,
-    Rating,
-    RatingValue,
     SessionClosed,
     SessionOpened,
     Verdict,
 )
-from shunt.ledger.spend import Spend
+from shunt.ledger.routed import Routed, Work
+from shunt.ledger.spend import Spend, day_of
+from shunt.pool import Usage
 
 FILES_KEPT = 8
 
@@ -31,6 +31,7 @@ class Standing(Struct, array_like=True):
     tests: Outcome | None = None
     tests_reason: str | None = None
     flag: Literal["good", "bad"] | None = None
+    work: list[Work] = []
 
     @property
     def verdict(self) -> Outcome | None:
@@ -44,6 +45,8 @@ class Standing(Struct, array_like=True):
 class Summary(Struct, omit_defaults=True):
     session_id: str
     opened_at: float
+    opened_on: str
+    """The day that its counts go to, whatever the time zone of the process that changes them."""
     active_at: float
     """When the agent last did something. Feedback and closing do not move it."""
     agent: str = "unknown"
@@ -54,25 +57,25 @@ class Summary(Struct, omit_defaults=True):
     decision_ids: list[str] = []
     models: list[str] = []
     """The model of each decision, in order."""
-    provider: str = ""
     effort: str | None = None
     manual: bool = False
     armed: bool = False
     rescues: int = 0
     turns: int = 0
     spend: Spend = field(default_factory=Spend)
-    attempt_spend: Spend = field(default_factory=Spend)
-    """The comparable calls of the attempt under way, which a rescue would make redone work."""
+    routed: Routed = field(default_factory=Routed)
     files: list[str] = []
     """The first few that it changed."""
     more_files: bool = False
     standings: list[Standing] = []
-    ratings: dict[int, RatingValue] = {}
-    """By turn."""
+
+    @classmethod
+    def before(cls, first: Event) -> "Summary":
+        return cls(first.session_id, first.at, day_of(first.at), first.at)
 
     @classmethod
     def of(cls, events: list[Event]) -> "Summary":
-        summary = cls(events[0].session_id, events[0].at, events[0].at)
+        summary = cls.before(events[0])
         for event in events:
             summary.apply(event)
         return summary
@@ -93,15 +96,17 @@ class Summary(Struct, omit_defaults=True):
         telling = [standing for standing in judged if standing.reason != "no_change"]
         return (telling or judged)[-1] if judged else None
 
-    def comparable(self, call: Call) -> bool:
-        """Whether the call can count toward a saving: Shunt chose its model, and real money of a known sum paid."""
-        chosen = not self.manual and call.kind != "title" and call.model == self.model
-        return chosen and not call.subscription and call.cost_usd is not None and call.usage is not None
+    @property
+    def failed_work(self) -> list[Work]:
+        return [work for standing in self.standings if standing.verdict == "fail" for work in standing.work]
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: Event) -> Usage | None:
+        """For a call that the saving compares, returns the tokens to reprice."""
         match event:
             case Call():
-                self._count(event)
+                self._reach(event)
+                self.spend.add(event)
+                return self.routed.add(event)
             case SessionOpened():
                 self.agent, self.closed = event.agent, False
                 self.repository, self.worktree, self.branch = event.repository, event.worktree, event.branch
@@ -114,27 +119,21 @@ class Summary(Struct, omit_defaults=True):
                 self._note_files(event.files)
             case Verdict():
                 self._judge(event)
-            case Rating(rating=None):
-                self.ratings.pop(event.turn, None)
-            case Rating() if event.rating:
-                self.ratings[event.turn] = event.rating
+        return None
 
-    def _count(self, call: Call) -> None:
-        if call.turn > self.turns:
-            self.turns, self.attempt_spend = call.turn, Spend()
-        self.active_at = max(self.active_at, call.at)
-        self.spend.add(call)
-        if self.comparable(call):
-            self.attempt_spend.add(call)
+    def _reach(self, event: Call | Decision) -> None:
+        if event.turn > self.turns:
+            self.turns = event.turn
+            self.routed.start_turn()
+        self.active_at = max(self.active_at, event.at)
 
     def _decide(self, decision: Decision) -> None:
         self.decision_ids.append(decision.decision_id)
         self.models.append(decision.route.model)
         self.effort, self.manual, self.armed = decision.route.effort, decision.manual, decision.context.armed
-        self.provider, self.attempt_spend = decision.provider, Spend()
         self.rescues += decision.reason == "rescue"
-        self.turns = max(self.turns, decision.turn)
-        self.active_at = max(self.active_at, decision.at)
+        self._reach(decision)
+        self.routed.decide(decision)
 
     def _note_files(self, files: Iterable[str]) -> None:
         known = list(dict.fromkeys([*self.files, *files]))
@@ -150,6 +149,8 @@ class Summary(Struct, omit_defaults=True):
             # A verdict can arrive after those of later attempts.
             order = {decision_id: number for number, decision_id in enumerate(self.decision_ids)}
             self.standings.sort(key=lambda each: (each.turn, order.get(each.decision_id, 0)))
+        if verdict.reason != "superseded":
+            standing.work += self.routed.take(verdict)
         if verdict.source == "tests":
             standing.tests, standing.tests_reason = verdict.verdict, verdict.reason
         else:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from shunt.errors import BadInput, NotFound
-from shunt.events import Outcome, RatingValue
+from shunt.events import Outcome
 from shunt.ledger import queries
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
@@ -45,7 +45,6 @@ class SessionRow(Struct):
     verdict: Outcome | None
     reason: str | None
     flag: str | None
-    rating: RatingValue | None
     files: list[str]
     more_files: bool
 
@@ -106,7 +105,6 @@ def session_row(ledger: Ledger, summary: Summary) -> SessionRow:
         verdict=standing.verdict if standing else None,
         reason=standing.reason if standing else None,
         flag=standing.flag if standing else None,
-        rating=summary.ratings.get(summary.turns),
         files=summary.files,
         more_files=summary.more_files,
     )

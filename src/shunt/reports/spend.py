@@ -18,10 +18,9 @@ from shunt.upstream.prices import cost_of
 Grouping: TypeAlias = Literal["day", "model", "repository", "agent"]
 
 SAVING_METHOD = (
-    "The same tokens at the dearest model's list price today, less what was paid. An attempt that had to be rescued "
-    "is paid for but not repriced, as if the dearest model had needed one try. It would really have used other tokens, "
-    "and might have passed where a cheaper model failed. "
-    "Subscription usage, MANUAL sessions, titles and calls of unknown cost are left out."
+    "The same tokens at the dearest model's list price today, less what was paid. Work that failed on a cheaper "
+    "model, and a cache given up by changing model, count as pure loss. The dearest would really have used other "
+    "tokens. Subscription usage, MANUAL sessions, titles and calls of unknown cost are left out."
 )
 
 
@@ -66,15 +65,17 @@ def spend_report(ledger: Ledger, config: Config, by: Grouping, since: str | None
 
 def estimate_saving(ledger: Ledger, config: Config, since: str | None) -> Saving | None:
     """None when no call can be compared."""
-    redone = queries.spend_by_name(ledger, "redone", since)
+    failed = queries.failed_tokens(ledger, since)
     names, compared, dearest_usd = set(), Spend(), 0.0
     for provider, routed in queries.spend_by_name(ledger, "routed", since).items():
         pool = pool_of_provider(config, provider)
         priced = [model for model in pool.models if model.pricing] if pool else []
         if priced:
-            names.add(priced[-1].name)
+            dearest = priced[-1]
+            lost = (spend for (its, model), spend in failed.items() if its == provider and model != dearest.name)
+            names.add(dearest.name)
             compared += routed
-            dearest_usd += _reprice(routed, priced[-1]) - _reprice(redone.get(provider, Spend()), priced[-1])
+            dearest_usd += _reprice(routed, dearest) - _reprice(sum(lost, Spend()), dearest)
     if not names:
         return None
     return Saving(

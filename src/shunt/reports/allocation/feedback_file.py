@@ -113,7 +113,7 @@ def file_report(path: Path, since: str | None = None) -> Report:
     line_number, line = records.first_skipped
     if records.skipped and not records.sessions:
         _refuse_other_formats(path, line)
-    report = build_report(records.cells(datetime.fromisoformat(since).timestamp() * 1000 if since else None))
+    report = build_report(records.cells(_midnight_ms(since) if since else None))
     report.skipped_rows = records.skipped
     report.coverage.manual = None
     report.coverage.unmatched_ratings = records.unmatched
@@ -122,6 +122,11 @@ def file_report(path: Path, since: str | None = None) -> Report:
     if records.skipped:
         report.caveats.append(f"The first skipped row is on line {line_number}: {_SKIPPED}.")
     return report
+
+
+def _midnight_ms(day: str) -> float:
+    # Python cannot place a local time in the year 1, nor on Windows one near the epoch.
+    return datetime.fromisoformat(max(day, "1970-01-03")).timestamp() * 1000
 
 
 def _refuse_other_formats(path: Path, opening: str) -> None:

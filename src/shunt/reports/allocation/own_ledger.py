@@ -11,7 +11,7 @@ from shunt import __version__
 from shunt.errors import LedgerUnavailable
 from shunt.events import Call, Event
 from shunt.ledger.allocation import sessions_changed
-from shunt.ledger.rollups import day_of
+from shunt.ledger.spend import day_of
 from shunt.ledger.store import Ledger
 from shunt.reports.allocation.report import NANO, Report, build_report
 from shunt.reports.allocation.rules import Subgroup, columns_of, group_of
@@ -28,8 +28,8 @@ Tally: TypeAlias = defaultdict[Key, Counts]
 _decode = msgspec.msgpack.Decoder(tuple[str, list[tuple[Key, Counts]]]).decode
 
 
-def allocation_report(ledger: Ledger, since: str | None = None, *, keep_counts: bool = True) -> Report:
-    """`since` is an ISO date. With `keep_counts`, the counts are saved, to make the next report quick."""
+def allocation_report(ledger: Ledger, since: str | None = None) -> Report:
+    """`since` is an ISO date. The counts are saved, to make the next report quick."""
     with ledger.snapshot():
         counted, tally = _load(ledger)
         position = ledger.position()
@@ -37,7 +37,7 @@ def allocation_report(ledger: Ledger, since: str | None = None, *, keep_counts: 
             if fresh < len(events):
                 _count_session(tally, events[:-fresh], -1)
             _count_session(tally, events, 1)
-    if keep_counts and position != counted:
+    if position != counted:
         # It is only a cache, so a ledger that cannot be written to can still be reported on.
         with suppress(LedgerUnavailable):
             ledger.save_checkpoint(CHECKPOINT, position, msgspec.msgpack.encode((_stamp(), list(tally.items()))))
