@@ -1,4 +1,5 @@
 import signal
+import subprocess
 import time
 
 import pytest
@@ -20,6 +21,11 @@ def repo(shunt, provider):
     provider.script = one_tool_call_a_prompt
     shunt.set_router(capture={"rerun_confirmations": 1})
     return calc_repo(shunt.cwd)
+
+
+def slow_test(started):
+    body = f"open({str(started)!r}, 'w').close()\n    time.sleep(300)"
+    return {"tests/test_slow.py": f"import time\n\n\ndef test_slow():\n    {body}\n"}
 
 
 def verdicts(shunt, session):
@@ -124,14 +130,25 @@ def test_an_unarmed_session_says_so(shunt):
 
 def test_ctrl_c_skips_the_verification_at_shutdown(shunt, repo, tmp_path):
     started = tmp_path / "started"
-    slow = f"import time\n\n\ndef test_slow():\n    open({str(started)!r}, 'w').close()\n    time.sleep(300)\n"
     server = shunt.start()
-    Chat(server, repo, "s").turn({"tests/test_slow.py": slow})
+    Chat(server, repo, "s").turn(slow_test(started))
     server.process.send_signal(signal.SIGINT)
     eventually(started.exists)
 
     assert server.stop(signal.SIGINT) == 0
     assert verdicts(shunt, "s") == [("none", "interrupted")]
+
+
+def test_close_stops_waiting_when_the_agent_goes_on(shunt, repo, tmp_path):
+    started = tmp_path / "started"
+    chat = Chat(shunt.start(), repo, "s").turn(slow_test(started))
+    closing = shunt.spawn("close", "s", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    eventually(started.exists)
+
+    chat.say("Are you there?")
+
+    assert "resumed" in closing.communicate(timeout=20)[0]
+    assert chat.answer.decision == "small; reason=ladder"
 
 
 def test_the_turn_of_a_process_that_died_gets_no_verdict(shunt, repo):

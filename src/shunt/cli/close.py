@@ -5,7 +5,7 @@ import click
 
 from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.paths import ledger_path
-from shunt.events import CloseRequested, SessionClosed
+from shunt.events import CloseRequested, SessionClosed, SessionOpened
 from shunt.ledger import queries
 from shunt.ledger.store import Ledger
 from shunt.loop.orphans import close_orphan
@@ -32,13 +32,15 @@ def command(name: str, as_json: bool) -> None:
         if as_json:
             print_json(row)
         else:
-            print_lines([f"Closed {row.short_id}: {verdict_words(ledger, summary)}"])
+            state = "is closed" if summary.closed else "was resumed by its agent"
+            print_lines([f"Session {row.short_id} {state}: {verdict_words(ledger, summary)}"])
 
 
 def _ask_owner(ledger: Ledger, session_id: str) -> None:
     position = ledger.position()
     ledger.append(CloseRequested(session_id=session_id, at=time.time()))
-    while not any(event.session_id == session_id for _, event in ledger.read(position, (SessionClosed,))):
+    # An agent that is still at work opens the session anew, and that one stays open.
+    while not any(event.session_id == session_id for _, event in ledger.read(position, (SessionClosed, SessionOpened))):
         time.sleep(POLL_SECONDS)
         if not ledger.is_leased(session_id, time.time()) and close_orphan(ledger, session_id, time.time()):
             return

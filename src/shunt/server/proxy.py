@@ -1,6 +1,7 @@
 """A running proxy, from binding its port to verifying what is left at the end."""
 
 import asyncio
+import ctypes
 import errno
 import gc
 import signal
@@ -21,6 +22,7 @@ from shunt.server.app import build_app
 T = TypeVar("T")
 
 STREAMS_FINISH_SECONDS = 600
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Proxy:
@@ -41,6 +43,7 @@ class Proxy:
         await web.SockSite(self._runner, self._listener, backlog=1024).start()
         # What was loaded at start-up lives for good, so the collector need not walk it again and again.
         gc.freeze()
+        _keep_freed_memory()
 
     def hang_up(self) -> None:
         for connection in self._runner.server.connections if self._runner.server else ():
@@ -57,6 +60,13 @@ class Proxy:
         with handling([signal.SIGINT, signal.SIGTERM], hurry):
             await self._runner.cleanup()
             await self.loop.stop(reason, progress)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large request's buffers back to the kernel, and the next one pays a fault for every page."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 24 << 20)
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:

@@ -5,7 +5,6 @@ import os
 import urllib.request
 from collections.abc import Mapping
 from functools import cache
-from io import BytesIO
 
 import aiohttp
 from yarl import URL
@@ -65,7 +64,7 @@ class Upstream:
         # A redirect would carry the key to an address that the user never named.
         return await self.http.post(
             url,
-            data=aiohttp.BytesPayload(body) if len(body) < 2**20 else aiohttp.BytesIOPayload(BytesIO(body)),
+            data=aiohttp.BytesPayload(body),
             headers={**headers, **_ALWAYS_SENT},
             allow_redirects=False,
             proxy=proxy_for(address),
