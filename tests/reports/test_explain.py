@@ -1,6 +1,11 @@
+from typing import get_args
+
 import pytest
 
-from shunt.events import Allocation, Candidate, Context
+from shunt.events import Allocation, Candidate, Context, Rating
+from shunt.reports import reasons
+from shunt.verify import rules
+from shunt.verify.judgement import Reason
 from tests.support.ledgers import NOW, call, command, decision, opened, rescue, session, signal, verdict, write
 
 
@@ -50,7 +55,7 @@ def test_the_text_tells_the_story_in_order(rescued):
         "Also failing",
         "test_old",
         "the task moved up a rung",
-        "gave up 41,000 cached tokens",
+        "gave up about 41,000 cached tokens",
         "test_new",
         "Titles, which need no decision: 1 call",
     ]:
@@ -100,6 +105,28 @@ def test_none_and_no_verdict_say_what_to_change():
     write(*session("slow", outcome="none"), opened("bare"), decision("bare", context=Context("claude")))
     assert "Raise router.capture.verify_timeout_seconds" in command("explain", "slow")
     assert "--work-dir" in command("explain", "bare")
+
+
+@pytest.mark.parametrize("row", [rules.BROKE, rules.PROVED, rules.FLAKY, rules.ALREADY_RED, rules.EXPECTATIONS_CHANGED])
+def test_a_test_and_the_next_step_are_named_once_even_when_the_verdict_recurs(row):
+    tests = {"fixed" if row.verdict == "pass" else "failing": ("test_tax",)}
+    tests |= {"broke": ("test_tax",)} if row.verdict == "fail" else {}
+    given = verdict(outcome=row.verdict, reason=row.reason, detail=row.because.format(tests="test_tax"), **tests)
+    write(opened(), decision(), call(), given, given)
+    printed = command("explain", "s1")
+    assert printed.count("test_tax") == 1 and "2 times running" in printed
+    assert reasons.ADVICE.get(row.reason, "absent") not in printed
+
+
+def test_every_reason_has_a_meaning():
+    assert set(get_args(Reason)) <= reasons.VERDICTS.keys()
+
+
+def test_withdrawing_one_replys_rating_leaves_anothers_standing_as_in_the_report():
+    write(opened(), decision(), call(message_id="a"), call(message_id="b"))
+    for message_id, rating in [("a", "too-low"), ("b", "too-high"), ("b", None)]:
+        write(Rating(session_id="s1", at=NOW, decision_id="s1-d1", turn=1, rating=rating, message_id=message_id))
+    assert "Rating: too-low" in command("explain", "s1")
 
 
 def test_an_unknown_id_names_the_next_step():

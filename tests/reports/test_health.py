@@ -59,6 +59,7 @@ def test_advice_comes_when_verdicts_keep_coming_out_none_and_goes_when_they_stop
         assert health("verification")["advice"] == []
         write(*session(name, outcome=None), verdict(name, "none", reason="environment", detail="No pytest."))
         write(verdict(name, "none", reason="no_change", turn=2))
+        write(verdict(name, "none", reason="superseded", turn=3))
     assert "shop: 3 of the last 3 verdicts came out none (environment)" in command("health")
     assert "No pytest." in health("verification")["advice"][0]["message"]
     write_sessions("defg")

@@ -8,8 +8,9 @@ import click
 from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.paths import ledger_path
 from shunt.ledger.store import Ledger
-from shunt.reports.explain import explain, explain_lines
+from shunt.reports.explain import explain
 from shunt.reports.sessions import resolve_session
+from shunt.reports.story import explain_lines
 
 
 @click.command()

@@ -16,8 +16,9 @@ from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.loop.feedback import Flag, flag, flag_target, rate
 from shunt.reports import words
-from shunt.reports.explain import explain, explain_lines
+from shunt.reports.explain import explain
 from shunt.reports.sessions import SessionRow, list_sessions
+from shunt.reports.story import explain_lines
 
 FLAGS: dict[str, Flag] = {"g": "good", "b": "bad"}
 RATINGS: dict[str, RatingValue] = {"l": "too-low", "a": "appropriate", "h": "too-high"}

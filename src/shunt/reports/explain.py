@@ -1,6 +1,7 @@
 """One session in full: what it was given, why, what that cost and how it went."""
 
 from collections import Counter, defaultdict
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct, field
@@ -28,11 +29,9 @@ from shunt.ledger.store import Ledger
 from shunt.ledger.summary import Summary
 from shunt.pool import Route
 from shunt.reports import reasons
+from shunt.reports.allocation.turns import SessionTurns
 from shunt.reports.models import model_health
 from shunt.reports.sessions import SessionRow, session_row
-from shunt.reports.story import explain_lines
-
-__all__ = ["Explanation", "explain", "explain_lines"]
 
 
 class VerdictView(Struct):
@@ -45,18 +44,29 @@ class VerdictView(Struct):
     meaning: str | None
     detail: str | None
     advice: str | None
-    """For `none`, what to change."""
+    """For `none`, what to change, unless the detail says so."""
     broke: tuple[str, ...]
     fixed: tuple[str, ...]
     failing: tuple[str, ...]
     seconds: float | None
 
     @property
+    def headline(self) -> str:
+        """For a pass or a fail, the meaning and the lists of tests say all that the detail does."""
+        if self.verdict == "none" and self.detail:
+            return self.detail
+        return f"{self.meaning.capitalize()}." if self.meaning else ""
+
+    @property
     def test_lists(self) -> dict[str, tuple[str, ...]]:
+        """Leaves out a list whose every test the headline has named."""
         blamed = set(self.broke)
         others = tuple(test for test in self.failing if test not in blamed)
         lists = {"Held against it": self.broke, "Fixed": self.fixed, "Also failing" if blamed else "Failing": others}
-        return {title: tests for title, tests in lists.items() if tests}
+        return {title: tests for title, tests in lists.items() if not all(map(self._in_headline, tests))}
+
+    def _in_headline(self, test: str) -> bool:
+        return any(f" {test}{end}" in self.headline for end in ",. ")
 
 
 class AttemptView(Struct):
@@ -68,6 +78,12 @@ class AttemptView(Struct):
     verdicts: list[VerdictView] = []
     rating: RatingValue | None = None
     facts: list[str] = []
+
+    @property
+    def distinct_verdicts(self) -> list[tuple[VerdictView, int]]:
+        """Each with how many times running it was given, as when work that was sent back fails in the same way."""
+        runs = groupby(self.verdicts, lambda each: (each.verdict, each.reason, each.headline, each.test_lists))
+        return [(alike[-1], len(alike)) for alike in (list(run) for _, run in runs)]
 
     @property
     def troubles(self) -> dict[str, int]:
@@ -132,6 +148,8 @@ def explain(ledger: Ledger, session_id: str) -> Explanation:
         if isinstance(event, Decision | Call | Signal | Attempt | Verdict | Rating | Fact):
             turns = attempts[event.decision_id]
             _add(turns.setdefault(event.turn, AttemptView(event.turn)), event)
+    for (decision_id, turn), unit in SessionTurns(events).units.items():
+        attempts[decision_id][turn].rating, _ = unit.standing_rating()
     return Explanation(
         session_id=session_id,
         decisions=[
@@ -157,8 +175,6 @@ def _add(attempt: AttemptView, event: Event) -> None:
             attempt.files = event.files
         case Verdict():
             attempt.verdicts.append(_verdict(event))
-        case Rating():
-            attempt.rating = event.rating
         case Fact() if event.fact not in attempt.facts:
             attempt.facts.append(event.fact)
 
@@ -173,7 +189,7 @@ def _verdict(verdict: Verdict) -> VerdictView:
         source=verdict.source,
         meaning=reasons.VERDICTS.get(verdict.reason),
         detail=verdict.detail,
-        advice=reasons.ADVICE.get(verdict.reason) if verdict.verdict == "none" else None,
+        advice=reasons.advice(verdict.reason, verdict.detail) if verdict.verdict == "none" else None,
         broke=verdict.broke,
         fixed=verdict.fixed,
         failing=verdict.failing,

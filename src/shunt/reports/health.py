@@ -155,7 +155,8 @@ def recurring_nones(runs: dict[str, RecentRuns]) -> Iterator[Advice]:
             f"{words.repository_name(repository)}: {latest.count(reason)} of the last "
             f"{words.count(len(latest), 'verdict')} came out none ({reason}), which teaches Shunt nothing."
         )
-        sentences = [finding, recent.details.get(reason), reasons.ADVICE.get(reason)]
+        detail = recent.details.get(reason)
+        sentences = [finding, detail, reasons.advice(reason, detail)]
         yield Advice(repository or None, reason, " ".join(filter(None, sentences)))
 
 

@@ -34,6 +34,8 @@ VERDICTS = {
     "expectations_changed": "old tests were edited to expect the new behaviour",
     "red_test_added": "only new tests fail",
     "already_red": "tests that failed before still fail",
+    "superseded": "a later turn was tested in its place",
+    "left_red": "the model was told of the failures and left them",
     "good": "a person said that it worked",
     "bad": "a person said that it did not work",
     "cleared": "a person took their verdict back",
@@ -50,4 +52,12 @@ ADVICE = {
     "tests_weakened": "Look at `shunt diff`, then judge it with `shunt flag`.",
     "red_test_added": "Judge it with `shunt flag`, or ask the agent to make the tests pass.",
     "already_red": "Fix or skip the tests that were already failing, so that a green suite can give a pass.",
+    "left_red": "If that was not meant, say so with `shunt flag`.",
 }
+
+_ADVISED_IN_DETAIL = ("not_armed", "timeout", "environment", "flaky", "expectations_changed", "already_red")
+
+
+def advice(reason: str, detail: str | None) -> str | None:
+    """None where the verdict's own detail already says what to change."""
+    return None if detail and reason in _ADVISED_IN_DETAIL else ADVICE.get(reason)

@@ -1,17 +1,12 @@
 """An explanation in plain words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from shunt.events import Allocation, Candidate
 from shunt.ledger.spend import Spend
 from shunt.reports import reasons, words
+from shunt.reports.explain import AttemptView, DecisionView, Explanation, VerdictView
 from shunt.reports.words import count, dollars, percent
-
-if TYPE_CHECKING:
-    from shunt.reports.explain import AttemptView, DecisionView, Explanation, VerdictView
 
 TESTS_SHOWN = 10
 
@@ -42,7 +37,7 @@ def decision_notes(decision: DecisionView) -> list[str]:
     if len(decision.ladder) > 1:
         notes.append(f"Ladder: {' → '.join(map(words.route, decision.ladder))}.")
     if given_up := decision.context.cached_tokens:
-        notes.append(f"Moving gave up {count(given_up, 'cached token')}, which the new route had to read afresh.")
+        notes.append(f"Moving gave up about {count(given_up, 'cached token')}, which the new route had to read afresh.")
     if depth := _depth(decision.allocation):
         notes.append(depth)
     if decision.fingerprint:
@@ -91,6 +86,15 @@ def attempt_notes(attempt: AttemptView, *, feedback: bool = True) -> list[str]:
     return [f"{title}: {text}" for title, text in parts.items() if text]
 
 
+def verdict_words(verdict: VerdictView, times: int) -> str:
+    parts = [verdict.headline]
+    if times > 1:
+        parts.append(f"This came {times} times running.")
+    if (verdict.seconds or 0) >= 1:
+        parts.append(f"The tests took {verdict.seconds:.0f} s.")
+    return " ".join(filter(None, parts))
+
+
 def _decision_lines(decision: DecisionView) -> Iterator[str]:
     yield from decision_notes(decision)
     if decision.has_estimates:
@@ -102,8 +106,8 @@ def _decision_lines(decision: DecisionView) -> Iterator[str]:
     for attempt in decision.attempts:
         yield f"Turn {attempt.turn}: {spend_words(attempt.spend)}"
         yield from _indented(attempt_notes(attempt))
-        for verdict in attempt.verdicts:
-            yield from _indented(_verdict_lines(verdict))
+        for verdict, times in attempt.distinct_verdicts:
+            yield from _indented(_verdict_lines(verdict, times))
 
 
 def _candidate(candidate: Candidate) -> str:
@@ -125,11 +129,9 @@ def _depth(allocation: Allocation) -> str | None:
     return f"{text} ({shares}). Certainty is not a chance of success." if shares else f"{text}."
 
 
-def _verdict_lines(verdict: VerdictView) -> Iterator[str]:
-    meaning = f": {verdict.meaning}" if verdict.meaning else ""
-    took = f" (tests took {verdict.seconds:.1f} s)" if verdict.seconds else ""
-    yield f"Verdict: {verdict.verdict} ({verdict.reason}){meaning}{took}"
-    yield from _indented(filter(None, [verdict.detail, verdict.advice]))
+def _verdict_lines(verdict: VerdictView, times: int) -> Iterator[str]:
+    yield f"Verdict: {verdict.verdict} ({verdict.reason}). {verdict_words(verdict, times)}".rstrip()
+    yield from _indented(filter(None, [verdict.advice]))
     for title, tests in verdict.test_lists.items():
         rest = [f"and {len(tests) - TESTS_SHOWN} more; --json lists them all"] if len(tests) > TESTS_SHOWN else []
         yield from _indented([f"{title}:", *_indented([*tests[:TESTS_SHOWN], *rest])])

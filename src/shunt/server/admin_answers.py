@@ -66,12 +66,14 @@ def _feedback(asked: Asked) -> Event:
     """Returns the event once it is committed."""
     given = _read_feedback(asked.body)
     ledger, session_id, now = asked.ledger, asked.session_id(), time.time()
+    if given.message_id is not None and (given.rating is UNSET or given.turn is not None or given.decision_id):
+        raise BadInput("`message_id` says which reply a rating is for. Give it with `rating` alone.")
     if given.rating is not UNSET:
         rating = None if given.rating == "clear" else given.rating
         return feedback.rate(ledger, session_id, rating, now, given.turn, given.message_id, given.decision_id)
     if given.flag is not UNSET:
-        if given.message_id or given.decision_id:
-            raise BadInput("A flag judges a turn, not a reply or a decision. Give it `turn`, or nothing.")
+        if given.decision_id:
+            raise BadInput("A flag judges a turn, not a decision. Give it `turn`, or nothing.")
         return feedback.flag(ledger, session_id, given.flag, now, given.turn)
     if given.decision_id is None or given.turn is None:
         raise BadInput("An exposure must say which rating bar was seen. Give it `decision_id` and `turn`.")

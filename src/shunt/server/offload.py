@@ -45,4 +45,4 @@ def read_query(query: Mapping[str, str], shape: type[Query]) -> Query:
     try:
         return msgspec.convert({name: value for name, value in query.items() if value}, shape, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(f"The query string cannot be used: {error}. Correct that value or leave it out.") from None
+        raise BadInput(f"The query string cannot be used: {error}. Correct the address.") from None

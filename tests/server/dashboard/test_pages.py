@@ -80,7 +80,7 @@ def test_the_models_page_shows_a_due_escalation(site):
 @pytest.mark.parametrize(("path", "status"), [("/sessions/absent", 404), ("/?days=3", 400), ("/sessions?page=x", 400)])
 def test_an_error_is_a_page(site, path, status):
     answered, _, html = site.fetch(path)
-    assert answered == status and "Shunt cannot show this" in html
+    assert answered == status and "Shunt cannot show this" in html and "`" not in html
 
 
 def test_a_page_far_behind_the_ledger_answers_at_once_and_fills_in_later(site):
