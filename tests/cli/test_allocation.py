@@ -95,6 +95,12 @@ def test_another_ledger_is_reported_on_and_left_as_it_was(shunt, tmp_path):
     assert (other.read_bytes(), other.stat().st_mode, list(other.parent.iterdir())) == (before, mode, [other])
 
 
+def test_a_copy_that_lacks_its_log_is_refused_with_the_cause(shunt, tmp_path):
+    with Ledger(tmp_path / "other.db") as ledger:
+        (tmp_path / "copy.db").write_bytes(ledger.path.read_bytes())
+    assert "copied without its -wal file" in shunt("report", "--ledger", tmp_path / "copy.db").output
+
+
 def test_another_ledger_in_use_is_read_to_its_latest_event(shunt, tmp_path):
     with Ledger(tmp_path / "other.db") as ledger:
         ledger.append(*EVENTS[:3])

@@ -37,10 +37,10 @@ class Database:
         except (OSError, sqlite3.Error) as error:
             raise self._unavailable(error) from error
         try:
-            if read_only:
-                self._format()
-            else:
+            if not read_only:
                 self._prepare(busy_seconds)
+            elif not self._format():
+                raise LedgerUnavailable(f"{path} holds no ledger: it is empty, or was copied without its -wal file.")
         except BaseException:
             self.close()
             raise
