@@ -49,6 +49,10 @@ class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     core_only: tuple[Dialect, ...] = ()
     """Dialects whose extensions it lacks: custom tools, namespaces and `additional_tools` in Responses; deferred
     tools, server tools and betas in Messages. Requests in them are rebuilt as a translated request would be."""
+    messages_basic: bool = False
+    """Its Messages endpoint lacks later system messages and deferred tools. They become text and ordinary tools."""
+    messages_thinking_required: bool = False
+    """Its Messages endpoint refuses a call in the history that has no thinking beside it. A blank block stands in."""
     drop_attribution: bool = False
     """Removes Claude Code's billing line from a Messages request. Only Anthropic reads it."""
     count_tokens: bool = True
@@ -61,7 +65,7 @@ class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     """Whether it takes `stream_options.include_usage`."""
     chat_reasoning: Literal["returned", "required", "refused"] = "returned"
     """Reasoning text in a Chat history. `returned`: sent back in the field it came in. `required`: every assistant
-    message with tool calls must have `reasoning_content`. `refused`: never sent."""
+    message must have `reasoning_content`. `refused`: never sent."""
     chat_thinking_switch: bool = False
     """Reasoning is turned off by `thinking: {type: disabled}`, and not by the effort `none`."""
     chat_fallback_signature: str | None = None
@@ -88,6 +92,8 @@ class Provider(Struct, frozen=True):
     subscription_url: str | None = None
     """Where the vendor serves its subscription logins, when that is not the API's address."""
     quirks: Quirks = Quirks()
+    is_plain: bool = False
+    """It has no vendor and was given no quirks, so each model in the catalog brings those that travel with it."""
 
 
 class Model(Struct, frozen=True):

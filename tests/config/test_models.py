@@ -3,7 +3,7 @@ import pytest
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.presets import LOCAL, PRESETS
 from shunt.errors import BadInput
-from shunt.pool import Pricing
+from shunt.pool import Pricing, Quirks
 from tests.support.configs import configured
 
 MOCK = "http://127.0.0.1:9/v1"
@@ -170,3 +170,35 @@ def test_a_mistake_is_named_without_repeating_a_key(tmp_path, text, words):
         configured(tmp_path, models=text)
     assert "models.yaml" in str(error.value) and words in str(error.value)
     assert KEY not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "dialect", "called"),
+    [
+        ("anthropic", "https://api.anthropic.com", "messages", "https://api.anthropic.com/v1"),
+        ("mine", "https://api.deepseek.com/anthropic", "messages", "https://api.deepseek.com/anthropic/v1"),
+        ("ollama", "http://gpu-box:11434/", "chat", "http://gpu-box:11434/v1"),
+        ("deepseek", "https://api.deepseek.com", "chat", "https://api.deepseek.com"),
+        ("anthropic", "http://127.0.0.1:9", "messages", "http://127.0.0.1:9"),
+    ],
+)
+def test_an_address_as_its_vendor_publishes_it_gets_its_version(tmp_path, name, written, dialect, called):
+    assert provider(tmp_path, name, f"base_url: '{written}'").base_urls[dialect] == called
+
+
+def test_a_known_model_brings_its_quirks_to_a_provider_that_was_given_none(tmp_path):
+    def quirks(model_id):
+        return model(tmp_path, f"provider: own, model_id: {model_id}").provider.quirks
+
+    assert quirks("gpt-6.2-sol") == Quirks(
+        tools_need_responses=True, chat_limit_field="max_completion_tokens", chat_reasoning="refused"
+    )
+    assert quirks("deepseek-flash").chat_reasoning == "required"
+    assert quirks("gemini-4-neon").chat_fallback_signature
+    assert quirks("claude-opus-5-6") == quirks("unheard-of") == Quirks()
+
+
+def test_quirks_that_are_given_stand_alone(tmp_path):
+    own = f"own: {{base_url: '{MOCK}', quirks: {{chat_reasoning: returned}}}}"
+    config = configured(tmp_path, models=f"providers: {{{own}}}\nmodels: {{deepseek-flash: {{provider: own}}}}")
+    assert config.custom_pool.cheapest.provider.quirks == Quirks()

@@ -43,7 +43,7 @@ def test_deepseek_is_half_price_outside_weekday_peak_hours(day, hour, usd):
     assert cost_of(flash, Usage(10**6), MONDAY.replace(day=day, hour=hour).timestamp()) == pytest.approx(usd)
 
 
-@pytest.mark.parametrize("model", CATALOG.values(), ids=lambda model: model.name)
+@pytest.mark.parametrize("model", [model for model in CATALOG.values() if model.pricing], ids=lambda model: model.name)
 def test_the_catalog_agrees_with_genai_prices(model):
     rng = random.Random(model.name)
     for _ in range(12):

@@ -326,8 +326,11 @@ def test_a_whole_reply_that_is_not_one_is_an_outage(agent, to, reply):
 
 @pytest.mark.parametrize("to", DIALECTS)
 def test_a_providers_comment_reaches_the_agent_as_activity(to):
-    assert events_of(exchange("responses", request("responses"), to).feed(b": keepalive\n\n"))
-    assert exchange("messages", request("messages"), to).feed(b": keepalive\n\n")
+    codex, claude = (exchange(agent, request(agent), to) for agent in ("responses", "messages"))
+    for passage in (codex, claude):
+        passage.feed(stream(*text_events(to, "a", "b")[:3]))
+    assert events_of(codex.feed(b": keepalive\n\n"))
+    assert claude.feed(b": keepalive\n\n")
 
 
 def test_a_ping_never_lands_inside_an_event():

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 from dataclasses import dataclass
 
 import anthropic
@@ -12,6 +13,7 @@ import pytest
 
 from shunt.demo.provider import Reply, ScriptedProvider, ToolUse
 from shunt.pool import Usage
+from shunt.wire.draft import without
 from tests.wire.helpers import PAIRS, PATHS, TRANSLATIONS, exchange, target, tool, user
 
 USAGE = Usage(input_tokens=100, output_tokens=20, cache_read_tokens=900)
@@ -36,8 +38,9 @@ class Answer:
 class Agent:
     """An SDK client that keeps a conversation, with the wire code in place of the network."""
 
-    def __init__(self, dialect, to, upstream, streamed, pings=False):
+    def __init__(self, dialect, to, upstream, streamed, pings=False, server_streams=True):
         self.dialect, self.to, self.streamed, self.pings = dialect, to, streamed, pings
+        self.server_streams = server_streams
         self.provider, self.http = upstream
         self.history = []
         self.clock = itertools.count(1)
@@ -48,15 +51,18 @@ class Agent:
     def _handle(self, request):
         passage = self.last = exchange(self.dialect, request.read(), self.to, dict(request.headers), next(self.clock))
         headers = {name: value for name, value in passage.headers.items() if name != "host"} | {"x-api-key": "dummy"}
-        reply = self.http.post(self.provider.url + PATHS[self.to.dialect], content=passage.body, headers=headers)
+        body = passage.body
+        if not self.server_streams:
+            body = json.dumps(without(json.loads(body), "stream", "stream_options"))
+        reply = self.http.post(self.provider.url + PATHS[self.to.dialect], content=body, headers=headers)
         assert reply.status_code == 200, reply.text
         if not passage.streamed:
             return httpx2.Response(
                 200, content=passage.whole(reply.content), headers={"content-type": "application/json"}
             )
         output = b""
-        for event in reply.content.split(b"\n\n")[:-1]:
-            output += (passage.ping() if self.pings else b"") + passage.feed(event + b"\n\n")
+        for event in re.split(rb"(?<=\n\n)", reply.content):
+            output += (passage.ping() if self.pings else b"") + passage.feed(event)
         return httpx2.Response(200, content=output + passage.end(), headers={"content-type": "text/event-stream"})
 
     def ask(self, reply):
@@ -127,11 +133,13 @@ def random_reply(rng):
     return Reply(text, reasoning=rng.choice(["", words()]), calls=calls, usage=USAGE)
 
 
-@pytest.mark.parametrize("streamed", [True, False])
+@pytest.mark.parametrize(("streamed", "server_streams"), [(True, True), (True, False), (False, False)])
 @pytest.mark.parametrize(("dialect", "to"), PAIRS)
-def test_a_conversation_reaches_the_sdk_as_the_model_wrote_it(upstream, dialect, to, streamed):
+def test_a_conversation_reaches_the_sdk_as_the_model_wrote_it(upstream, dialect, to, streamed, server_streams):
     rng = random.Random(f"{dialect}{to}{streamed}")
-    agent = Agent(dialect, target(to, **REASONER), upstream, streamed, pings=True)
+    agent = Agent(
+        dialect, target(to, **REASONER), upstream, streamed, pings=server_streams, server_streams=server_streams
+    )
     agent.history.append(user("Begin here."))
     results = []
     for _ in range(5):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from shunt.config.presets import LOCAL, PRESETS
-from shunt.pool import Model, Pricing, Provider
+from shunt.pool import Model, Pricing, Provider, Quirks
 
 DEFAULT_POOLS = {
     "anthropic": ("claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"),
@@ -56,7 +56,7 @@ _CLAUDE_4_5: Traits = {
     "thinking": ("enabled", "disabled"),
     "system_messages": False,
     "message_effort": False,
-    "refused_betas": ("context-1m",),
+    "refused_betas": ("context-1m", "fast-mode"),
 }
 _CLAUDE_4_6: Traits = {
     "context_window": 1_000_000,
@@ -71,6 +71,7 @@ _CLAUDE_4_7 = _CLAUDE_4_6 | {"efforts": _LOW_TO_MAX, "thinking": ("adaptive", "d
 _CLAUDE_4_8 = _CLAUDE_4_7 | {"system_messages": True}
 _CLAUDE_5 = _CLAUDE_4_8 | {"message_effort": True}
 _CLAUDE_ALWAYS_THINKING = _CLAUDE_5 | {"thinking": ("adaptive",), "forced_tool_choice": False}
+_NOT_FAST: Traits = {"refused_betas": ("fast-mode",)}
 _GPT_ALWAYS_REASONING: Traits = {
     "context_window": 922_000,
     "max_output_tokens": 128_000,
@@ -93,23 +94,36 @@ _GLM: Traits = {
     "efforts": _THREE_STEPS,
     "forced_tool_choice": False,
 }
+_GPT_OSS: Traits = {"context_window": 131_072, "max_output_tokens": 65_536, "efforts": _LOW_TO_HIGH, "vision": False}
 
-_MODELS: dict[str, dict[str, tuple[Pricing, Traits]]] = {
+_QUIRKS_OF_A_MODEL = (
+    "core_only",
+    "messages_basic",
+    "messages_thinking_required",
+    "drop_attribution",
+    "tools_need_responses",
+    "chat_limit_field",
+    "chat_reasoning",
+    "chat_fallback_signature",
+)
+"""The quirks of a maker that hold wherever its models are served."""
+
+_MODELS: dict[str, dict[str, tuple[Pricing | None, Traits]]] = {
     "anthropic": {
-        "claude-fable-5-2": (_claude(8, 40, 0.2), _CLAUDE_ALWAYS_THINKING),
-        "claude-fable-5-1": (_claude(10, 50, 0.25), _CLAUDE_ALWAYS_THINKING),
+        "claude-fable-5-2": (_claude(8, 40, 0.2), _CLAUDE_ALWAYS_THINKING | _NOT_FAST),
+        "claude-fable-5-1": (_claude(10, 50, 0.25), _CLAUDE_ALWAYS_THINKING | _NOT_FAST),
         "claude-opus-5-6": (_claude(4, 20, 0.2), _CLAUDE_ALWAYS_THINKING),
         "claude-opus-5-5": (_claude(4, 20, 0.2), _CLAUDE_ALWAYS_THINKING),
         "claude-opus-5": (_claude(5, 25, 0.5), _CLAUDE_5),
         "claude-opus-4-8": (_claude(5, 25, 0.5), _CLAUDE_4_8),
         "claude-opus-4-7": (_claude(5, 25, 0.5), _CLAUDE_4_7),
         "claude-opus-4-6": (_claude(5, 25, 0.5), _CLAUDE_4_6),
-        "claude-sonnet-5-6": (_claude(2, 10, 0.1), _CLAUDE_ALWAYS_THINKING),
-        "claude-sonnet-5-5": (_claude(2, 10, 0.1), _CLAUDE_ALWAYS_THINKING),
-        "claude-sonnet-5": (_claude(2, 10, 0.2), _CLAUDE_4_8),
-        "claude-sonnet-4-6": (_claude(3, 15, 0.3), _CLAUDE_4_6),
+        "claude-sonnet-5-6": (_claude(2, 10, 0.1), _CLAUDE_ALWAYS_THINKING | _NOT_FAST),
+        "claude-sonnet-5-5": (_claude(2, 10, 0.1), _CLAUDE_ALWAYS_THINKING | _NOT_FAST),
+        "claude-sonnet-5": (_claude(2, 10, 0.2), _CLAUDE_4_8 | _NOT_FAST),
+        "claude-sonnet-4-6": (_claude(3, 15, 0.3), _CLAUDE_4_6 | _NOT_FAST),
         "claude-sonnet-4-5": (_claude(3, 15, 0.3, (200_000, 2, 1.5)), _CLAUDE_4_5),
-        "claude-haiku-5-5": (_claude(0.1, 0.5, 0.01, (100_000, 5, 5)), _CLAUDE_5),
+        "claude-haiku-5-5": (_claude(0.1, 0.5, 0.01, (100_000, 5, 5)), _CLAUDE_5 | _NOT_FAST),
         "claude-haiku-4-5": (_claude(1, 5, 0.1), _CLAUDE_4_5),
     },
     "openai": {
@@ -141,6 +155,9 @@ _MODELS: dict[str, dict[str, tuple[Pricing, Traits]]] = {
         "glm-5.4": (Pricing(1.4, 4.4, 0.26), _GLM),
         "glm-5.3-flash": (Pricing(0.15, 0.5, 0.03), _GLM),
     },
+    "xai": {"grok-4.3": (None, {"context_window": 1_000_000, "efforts": ("none", *_LOW_TO_HIGH)})},
+    # Open weights, which most hosts serve with vLLM or the like.
+    "vllm": {"gpt-oss-120b": (None, _GPT_OSS), "gpt-oss-20b": (None, _GPT_OSS)},
 }
 
 
@@ -163,6 +180,9 @@ def known_model(model_id: str, provider: Provider) -> Model:
     known = CATALOG.get(_key(model_id))
     if known is None:
         return Model(model_id, provider, model_id)
+    if provider.is_plain:
+        quirks = {name: getattr(known.provider.quirks, name) for name in _QUIRKS_OF_A_MODEL}
+        provider = replace(provider, quirks=Quirks(**quirks))
     is_maker = provider.vendor == known.provider.vendor
     # The makers' ids are all in lower case, and a reseller has prices of its own.
     model_id = model_id.lower() if is_maker else model_id

@@ -9,11 +9,13 @@ _COMPATIBLE = Quirks(core_only=("responses",), drop_attribution=True, count_toke
 
 _REPLAYS_REASONING = replace(
     _COMPATIBLE,
+    messages_basic=True,
     chat_reasoning="required",
     chat_thinking_switch=True,
     chat_limit_field="max_tokens",
     chat_json_schema=False,
 )
+_REPLAYS_THINKING = replace(_REPLAYS_REASONING, messages_thinking_required=True)
 _LOCAL_SERVER = replace(_COMPATIBLE, core_only=("messages", "responses"))
 
 
@@ -40,7 +42,7 @@ _PRESETS = (
         "deepseek",
         {"chat": "https://api.deepseek.com", "messages": "https://api.deepseek.com/anthropic/v1"},
         api_key_env_var="DEEPSEEK_API_KEY",
-        quirks=_REPLAYS_REASONING,
+        quirks=_REPLAYS_THINKING,
     ),
     Provider(
         "openrouter",
@@ -60,7 +62,7 @@ _PRESETS = (
         api_key_env_var="GEMINI_API_KEY",
         quirks=replace(
             _COMPATIBLE,
-            refused_fields=("store", "metadata", "prompt_cache_key"),
+            refused_fields=("store", "metadata", "prompt_cache_key", "frequency_penalty", "top_k", "reasoning"),
             chat_reasoning="refused",
             chat_fallback_signature="skip_thought_signature_validator",
         ),
@@ -69,7 +71,7 @@ _PRESETS = (
         "moonshot",
         _urls("https://api.moonshot.ai/v1", "chat", "responses") | {"messages": "https://api.moonshot.ai/anthropic/v1"},
         api_key_env_var="MOONSHOT_API_KEY",
-        quirks=_REPLAYS_REASONING,
+        quirks=_REPLAYS_THINKING,
     ),
     Provider(
         "zai",
@@ -90,7 +92,11 @@ _PRESETS = (
             chat_reasoning="refused",
         ),
     ),
-    Provider("ollama", _urls("http://127.0.0.1:11434/v1", "chat", "messages", "responses"), quirks=_LOCAL_SERVER),
+    Provider(
+        "ollama",
+        _urls("http://127.0.0.1:11434/v1", "chat", "messages", "responses"),
+        quirks=replace(_LOCAL_SERVER, chat_limit_field="max_tokens"),
+    ),
     # llama-server's own default port is Shunt's, 8080.
     Provider("llama.cpp", _urls("http://127.0.0.1:8081/v1", "chat", "messages", "responses"), quirks=_LOCAL_SERVER),
     Provider("vllm", _urls("http://127.0.0.1:8000/v1", "chat", "messages", "responses"), quirks=_LOCAL_SERVER),

@@ -40,14 +40,16 @@ def _provider(name: str, entry: dict[str, Any], place: Place) -> Provider:
     if entry.get("dialects") == ():
         raise place.at("dialects").error("is empty. List messages, chat or responses.")
     if "base_url" in entry:
-        url = _base_url(entry["base_url"], place.at("base_url"))
+        url = _with_version(name, _base_url(entry["base_url"], place.at("base_url")))
         provider = _moved(_starting_point(name, url, entry.get("vendor")), url, entry.get("dialects"))
     elif name in PRESETS:
         provider = _narrowed(PRESETS[name], entry.get("dialects"))
     else:
         raise place.error(f"needs a base_url, or the name of a preset: {', '.join(PRESETS)}.")
     given = {key: entry[key] for key in ("api_key_env_var", "vendor") if key in entry}
-    return replace(provider, name=name, quirks=replace(provider.quirks, **entry.get("quirks", {})), **given)
+    quirks = entry.get("quirks", {})
+    is_plain = provider.vendor is None and not quirks
+    return replace(provider, name=name, quirks=replace(provider.quirks, **quirks), is_plain=is_plain, **given)
 
 
 def _base_url(text: str, place: Place) -> str:
@@ -55,6 +57,18 @@ def _base_url(text: str, place: Place) -> str:
     for endpoint in _ENDPOINTS:
         if url.endswith(endpoint):
             raise place.error(f"must stop before {endpoint}. Use {url.removesuffix(endpoint)}.")
+    return url
+
+
+def _with_version(name: str, url: str) -> str:
+    """Vendors publish some addresses without `/v1`, because Anthropic's SDK and Ollama's own clients add it."""
+    versioned = urlsplit(f"{url}/v1")
+    for preset in PRESETS.values():
+        for known in map(urlsplit, preset.base_urls.values()):
+            is_same_server = versioned.netloc == known.netloc and preset.name not in LOCAL
+            is_moved_server = preset.name == name and name in LOCAL and versioned.port == known.port
+            if versioned.path == known.path and (is_same_server or is_moved_server):
+                return versioned.geturl()
     return url
 
 

@@ -22,7 +22,9 @@ _MAX_MESSAGE = 2000
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum (context|prompt) length|prompt is too long|exceeds? (the )?context (limit|window)"
     r"|exceeds the available context size|exceeds the maximum number of tokens allowed|exceeded model token limit"
-    r"|prompt exceeds max length|longer than the maximum model length",
+    r"|prompt exceeds max length|longer than the maximum model length|input is too long for|range of input length"
+    r"|(exceeds|(greater|longer) than) the (model.{1,2}s )?context length|context length (is|of) only"
+    r"|context window exceeds limit",
     re.IGNORECASE,
 )
 _FOREIGN_HISTORY = re.compile(
@@ -123,7 +125,9 @@ def bare_response(response_id: str, model: str = "", created_at: int = 0) -> Jso
 def failed_response(failure: Failure, response: Json, sequence: int) -> bytes:
     """What ends a Responses stream that has failed. At sequence 0 it opens the stream too."""
     codes = {"overflow": ContextOverflow.code, "rate_limited": "rate_limit_exceeded", "outage": "server_error"}
-    error = {"code": codes.get(failure.kind, "invalid_prompt"), "message": failure.message}
+    # Codex tries again after a rate limit, but not once the quota is spent.
+    code = failure.code if failure.code == "insufficient_quota" else codes.get(failure.kind, "invalid_prompt")
+    error = {"code": code, "message": failure.message}
     opening = b"" if sequence else sse.named({"type": "response.created", "sequence_number": 0, "response": response})
     failed = response | {"status": "failed", "error": error}
     return opening + sse.named({"type": "response.failed", "sequence_number": sequence or 1, "response": failed})
@@ -133,13 +137,16 @@ def render_error(error: ShuntError, dialect: Dialect) -> bytes:
     return encode(_error_body(Failure.of(error), dialect))
 
 
+def is_understood(failure: Failure, body: bytes, agent: Dialect) -> bool:
+    """False for an overflow in words that would not make the agent compact."""
+    return failure.kind != "overflow" or _COMPACTION_CUES[agent].search(body) is not None
+
+
 def error_reply(status: int, body: bytes, upstream: Dialect, agent: Dialect, streamed: bool) -> HttpReply:
     """A provider's error, for the agent. Agents match on wording to recover, so it is unchanged where it can be."""
     failure = classify(status, body)
-    understood = failure.kind != "overflow" or (
-        _COMPACTION_CUES[agent].search(body) and not (streamed and agent == "responses")
-    )
-    if upstream == agent and understood:
+    needs_event = failure.kind == "overflow" and streamed and agent == "responses"
+    if upstream == agent and is_understood(failure, body, agent) and not needs_event:
         return status, _JSON if body.lstrip()[:1] in (b"{", b"[") else "text/plain", body
     return _reply(failure, agent, streamed)
 

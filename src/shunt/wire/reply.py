@@ -97,7 +97,9 @@ class Reply:
         self._unsent_thoughts: list[Json] = []
 
     def ping(self) -> None:
-        self.events.append(self._writer.ping())
+        """Until there is content nothing is written, so that a failure can still go to another model."""
+        if self.blocks:
+            self.events.append(self._writer.ping())
 
     def text(self, piece: str) -> None:
         block = self._open
@@ -127,7 +129,7 @@ class Reply:
         self._seals.remember(call.call_id, self._seals.recall(call.call_id) | state)
 
     def add(self, block: Block, piece: str | None) -> None:
-        if not piece:
+        if not piece or (not block.pieces and block.kind == "call" and piece.strip() in ("", "null")):
             return
         if block.ended:
             if piece.strip():

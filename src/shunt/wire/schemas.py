@@ -67,6 +67,9 @@ def suits_strict_mode(schema: object) -> bool:
 def function(tool: Tool) -> Json:
     """A tool as both of OpenAI's dialects describe a function."""
     fields: Json = {"name": tool.name, "description": tool.description or "", "parameters": tool.schema}
+    # OpenAI refuses an object without `properties`, which is how many MCP tools say that they take no arguments.
+    if bytes(tool.schema).find(b'"properties"') < 0 and isinstance(schema := parse(bytes(tool.schema)), dict):
+        fields["parameters"] = {"type": "object", "properties": {}} | schema
     if tool.strict and suits_strict_mode(parse(bytes(tool.schema))):
         fields["strict"] = True
     return fields

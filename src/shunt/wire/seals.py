@@ -78,6 +78,10 @@ class Seals:
 
     def remember(self, call_id: str, state: Json) -> None:
         _memory.put(self._scope + call_id, encode(state))
+        _memory.put(self._scope, b"")
+
+    def remembers_any(self) -> bool:
+        return _memory.get(self._scope) is not None
 
     def recall(self, call_id: str) -> Json:
         state = _memory.get(self._scope + call_id)

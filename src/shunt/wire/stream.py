@@ -8,13 +8,15 @@ from shunt.errors import ShuntError, UpstreamDown
 from shunt.wire import sse
 from shunt.wire.body import UNREADABLE, decode_mended, parse
 from shunt.wire.draft import Draft
-from shunt.wire.failures import Failure, classify_error
+from shunt.wire.failures import Failure, classify_error, is_understood
 from shunt.wire.report import Report
+from shunt.wire.restream import restream
 
 T = TypeVar("T")
 
 MAX_EVENT_BYTES = 16 << 20
 BROKE_OFF = "The provider's reply broke off before it was complete. Send the request again."
+_NO_REPLY = "The provider sent no reply that Shunt can read. If this goes on, check its base_url and dialects."
 
 
 def decode_reply(decode: Callable[[bytes], T], data: bytes) -> T:
@@ -31,7 +33,10 @@ class Exchange(ABC):
         self.effort = draft.effort
         self.streamed = streamed
         self.report = Report()
+        self._dialect = draft.target.dialect
         self._pending = bytearray()
+        self._lead: bytearray | None = bytearray()
+        """What came ahead of the first data. It is held, so that a failure after a keep-alive can go elsewhere."""
         self._failed = False
         """The agent has been sent an error, which nothing may follow."""
 
@@ -39,10 +44,10 @@ class Exchange(ABC):
         """The upstream's bytes in, whole events for the agent out. Trouble leaves as an event, never by raising."""
         if self._failed:
             return b""
-        if not self._pending and chunk[-2:] == b"\n\n":
+        if not self._pending and self._lead is None and chunk[-2:] == b"\n\n":
             return self._carry(chunk)
-        events = self._carry(sse.take_whole(self._pending, chunk))
-        if len(self._pending) > MAX_EVENT_BYTES:
+        events = self._carry(self._release(sse.take_whole(self._pending, chunk)))
+        if len(self._pending) + len(self._lead or b"") > MAX_EVENT_BYTES:
             self._pending.clear()
             events += self.fail(UpstreamDown(f"The provider sent an event of over {MAX_EVENT_BYTES >> 20} MB."))
         return events
@@ -51,13 +56,27 @@ class Exchange(ABC):
         """The upstream has closed the stream."""
         rest = bytes(self._pending)
         self._pending.clear()
-        data = sse.data_of(rest)
-        events = self.feed(rest + b"\n\n") if data == sse.DONE or isinstance(parse(data), dict) else b""
-        if isinstance(reply := parse(rest), dict) and reply.get("error"):
+        data, reply = sse.data_of(rest), parse(bytes(self._lead or b"") + rest)
+        events = b""
+        if data == sse.DONE or isinstance(parse(data), dict):
+            events = self.feed(rest + b"\n\n")
+        elif isinstance(reply, dict) and reply.get("error"):
             self.report.failure = classify_error(reply)
+        elif isinstance(reply, dict) and self._lead is not None:
+            self._lead.clear()
+            events = self.feed(restream(reply, self._dialect))
         if self.report.failure is None and not self.report.finished:
             events += self._conclude()
-        return events + self.fail(UpstreamDown(BROKE_OFF))
+        return events + self.fail(UpstreamDown(BROKE_OFF if self._lead is None else _NO_REPLY))
+
+    def _release(self, events: bytes) -> bytes:
+        if self._lead is None:
+            return events
+        self._lead += events
+        if not any(sse.payloads(events)):
+            return b""
+        events, self._lead = bytes(self._lead), None
+        return events
 
     def fail(self, error: ShuntError) -> bytes:
         """Ends the stream with an error, unless it has ended already. An error from the provider takes precedence."""
@@ -113,6 +132,14 @@ class Relay(Exchange):
             except UpstreamDown:
                 carried.append(event)  # The agent may know an event that Shunt does not.
         return b"".join(carried)
+
+    def _pass_error(self, event: bytes) -> bytes:
+        """The provider's own error ends the stream, unless the agent needs other words for it."""
+        failure = self.report.failure
+        if failure and not is_understood(failure, event, self._dialect):
+            return self.fail(UpstreamDown(BROKE_OFF))
+        self._failed = True
+        return event
 
     @abstractmethod
     def _may_matter(self, events: bytes) -> bool:

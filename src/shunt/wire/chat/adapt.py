@@ -13,9 +13,6 @@ from shunt.wire.seals import Seals
 from shunt.wire.target import Target
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
-NO_REASONING = " "
-"""Stands in where reasoning is required and there is none. Some providers refuse an empty string."""
-
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 
 
@@ -37,8 +34,11 @@ def fit_history(draft: Draft) -> None:
         draft.edit_items("messages", b'"reasoning', lambda message: without(message, *_REASONING_FIELDS))
     elif target.moved:
         draft.edit_items("messages", b"reasoning_details", lambda message: without(message, "reasoning_details"))
-    if target.moved or quirks.chat_reasoning == "required" or quirks.chat_fallback_signature:
-        draft.edit_items("messages", b'"tool_call', partial(_fit_calls, target, Seals(target)))
+    if quirks.chat_reasoning == "required":
+        draft.edit_items("messages", b'"assistant"', _with_reasoning)
+    seals = Seals(target)
+    if target.moved or quirks.chat_fallback_signature or seals.remembers_any():
+        draft.edit_items("messages", b'"tool_call', partial(_fit_calls, target, seals))
     draft.hide_images("messages", "image_url", "text")
 
 
@@ -86,6 +86,12 @@ def _system_as_user(message: Json) -> Json:
     return {"role": "user", "content": as_reminder(message.get("content"), "text")} if _is_system(message) else message
 
 
+def _with_reasoning(message: Json) -> Json:
+    if message.get("role") != "assistant" or message.get("reasoning_content"):
+        return message
+    return message | {"reasoning_content": message.get("reasoning") or wording.NO_REASONING}
+
+
 def _fit_calls(target: Target, seals: Seals, message: Json) -> Json:
     def fit_id(call_id: object) -> object:
         return fit_call_id(str(call_id), "chat") if target.moved else call_id
@@ -99,8 +105,6 @@ def _fit_calls(target: Target, seals: Seals, message: Json) -> Json:
         return message | {"tool_call_id": fit_id(message["tool_call_id"])}
     if not (calls := objects(message.get("tool_calls"))):
         return message
-    if target.quirks.chat_reasoning == "required" and not message.get("reasoning_content"):
-        message = message | {"reasoning_content": message.get("reasoning") or NO_REASONING}
     return message | {"tool_calls": [fit_call(call) for call in calls]}
 
 

@@ -1,7 +1,5 @@
 """Reads a Chat reply."""
 
-from msgspec.json import encode
-
 from shunt.errors import UpstreamDown
 from shunt.wire import sse
 from shunt.wire.body import Json, objects
@@ -79,15 +77,14 @@ class ChatReader(Reader):
         pieces = [call]
         if place not in self._calls:
             self._nameless.setdefault(place, []).append(call)
-            if not (call.function and call.function.name):
+            if not call.name:
                 return
             pieces = self._nameless.pop(place)
-            self._calls[place] = self.reply.call(pieces[0].id or call.id, call.function.name)
+            self._calls[place] = self.reply.call(pieces[0].id or call.id, call.name)
         for piece in pieces:
             if piece.extra_content:
                 self.reply.keep(self._calls[place], extra_content=piece.extra_content)
-            arguments = piece.function.arguments if piece.function else None
-            self.reply.add(self._calls[place], encode(arguments).decode() if isinstance(arguments, dict) else arguments)
+            self.reply.add(self._calls[place], piece.arguments)
 
     def _settle(self) -> None:
         self._end_thought()

@@ -54,8 +54,8 @@ class _Function(Struct, gc=False):
 class _Tool(Struct, gc=False):
     """A tool, a call to one, or the choice of one."""
 
-    type: str = "function"
-    id: str = ""
+    type: str | None = None
+    id: str | None = None
     function: _Function | None = None
     cache_control: Json | None = None
 
@@ -71,7 +71,7 @@ class _Message(Struct, gc=False):
     refusal: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[_Tool] | None = None
-    tool_call_id: str = ""
+    tool_call_id: str | None = None
     cache_control: Json | None = None
 
 
@@ -130,7 +130,7 @@ def _message(message: _Message) -> Message:
     content = message.content or message.refusal or ()
     shown: list[Text | Media] = [Text(content)] if isinstance(content, str) else [_part(part) for part in content]
     if message.role == "tool":
-        return Message("tool", [Result(message.tool_call_id, shown, cache=message.cache_control)])
+        return Message("tool", [Result(message.tool_call_id or "", shown, cache=message.cache_control)])
     if message.cache_control and shown:
         shown[-1].cache = message.cache_control
     if message.role != "assistant":
@@ -139,7 +139,7 @@ def _message(message: _Message) -> Message:
     parts += [part for part in shown if isinstance(part, Text)]
     for call in message.tool_calls or ():
         function = call.as_function()
-        parts.append(Call(call.id, function.name, function.arguments or "{}", cache=call.cache_control))
+        parts.append(Call(call.id or "", function.name, function.arguments or "{}", cache=call.cache_control))
     return Message("assistant", parts)
 
 

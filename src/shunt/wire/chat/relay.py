@@ -46,8 +46,7 @@ class ChatRelay(Relay):
         chunk = decode_reply(decode_chunk, data)
         chunk.note(self.report)
         if self.report.failure:
-            self._failed = bool(chunk.error)
-            return event if chunk.error else self.fail(UpstreamDown(BROKE_OFF))
+            return self._pass_error(event) if chunk.error else self.fail(UpstreamDown(BROKE_OFF))
         if chunk.usage and not chunk.choices and not self._wants_usage:
             return b""
         self._begun = self._begun or bool(chunk.choices)
@@ -60,7 +59,7 @@ class ChatRelay(Relay):
 
     def _mend(self, chunk: Chunk, data: bytes) -> Json | None:
         """The chunk with distinct indexes and ids on its calls and a finish reason to match. None if it had them."""
-        self.report.message_id = self.report.message_id or chunk.id
+        self.report.message_id = self.report.message_id or (str(chunk.id) if chunk.id else None)
         mended: Json = {}
 
         def editable(position: int) -> Json:
@@ -75,10 +74,10 @@ class ChatRelay(Relay):
                 fixes: Json = {}
                 if not choice.delta:
                     call.index = at
-                count, index = order.count, order.place(call)
+                count, is_taken, index = order.count, order.has(call.id), order.place(call)
                 if choice.delta and call.index != index:
                     fixes["index"] = index
-                if order.count > count and not call.id:
+                if order.count > count and (is_taken or not call.id):
                     fixes["id"] = call.id = mint_call_id(chunk.id, self._seed, index)
                 if call.id and call.extra_content:
                     self._seals.remember(call.id, {"extra_content": call.extra_content})

@@ -1,8 +1,8 @@
 """Writes a Chat request."""
 
-from shunt.wire import schemas
+from shunt.wire import schemas, wording
 from shunt.wire.body import Json
-from shunt.wire.chat.adapt import NO_REASONING, signed
+from shunt.wire.chat.adapt import signed
 from shunt.wire.draft import present
 from shunt.wire.request import Call, Media, Message, Part, Request, Result, Text, Thought, Tool, result_text, texts_of
 from shunt.wire.target import Target
@@ -72,9 +72,7 @@ def _assistant(parts: list[Part], target: Target) -> Json:
             joins = isinstance(value, str | list) and isinstance(message.get(field), type(value))
             message[field] = message[field] + value if joins else value
     if rule == "required" and not message.get("reasoning_content"):
-        text = "\n\n".join(thought.text for thought in thoughts)
-        if text or calls:
-            message["reasoning_content"] = text or NO_REASONING
+        message["reasoning_content"] = "\n\n".join(thought.text for thought in thoughts) or wording.NO_REASONING
     return message
 
 

@@ -12,9 +12,9 @@ from shunt.wire.names import fit_call_id, original_call_id
 from shunt.wire.seals import MARK, Seals
 from shunt.wire.target import THINKING_BUDGETS
 
-ATTRIBUTION = "x-anthropic-billing-header:"
 SIGNATURE_KEYS = {"thinking": "signature", "signature_delta": "signature", "redacted_thinking": "data"}
 
+_ATTRIBUTION = "x-anthropic-billing-header:"
 _MIN_BUDGET = 1024
 _BETA_FIELDS = {"context-management": "context_management", "dangerous-tool-use": "safeguards", "fast-mode": "speed"}
 _MESSAGE_EFFORT_BETAS = ("per-turn-control", "mid-conversation-output-config")
@@ -27,12 +27,17 @@ def fit_history(draft: Draft) -> None:
     """Each message is rewritten from itself alone, so a longer conversation keeps the same prefix."""
     target = draft.target
     if target.quirks.drop_attribution:
-        draft.edit_items("system", ATTRIBUTION.encode(), _without_attribution)
+        _drop_attribution(draft)
     clue = b"" if target.moved else MARK.encode()
     draft.edit_items("messages", clue, partial(_own_reasoning, Seals(target), target.moved))
     draft.edit_items("messages", b"output_config", partial(_fit_message_effort, draft))
-    if target.model.system_messages is False:
+    if not _takes_system_messages(draft):
         draft.edit_items("messages", b'"system"', partial(_system_as_user, draft))
+    if target.quirks.messages_basic:
+        draft.edit_items("messages", b'"tool_reference"', _references_as_text)
+        draft.edit_items("tools", b'"defer_loading"', lambda tool: without(tool, "defer_loading"))
+    if target.quirks.messages_thinking_required and (draft.get("thinking", Json) or {}).get("type") != "disabled":
+        draft.edit_items("messages", b'"tool_use"', _with_thinking)
     draft.hide_images("messages", "image", "text")
 
 
@@ -48,13 +53,34 @@ def fit_settings(draft: Draft) -> None:
     _fit_betas(draft)
 
 
-def add_instruction(draft: Draft, text: str) -> None:
+def _add_instruction(draft: Draft, text: str) -> None:
     system = draft.items("system") or as_parts(draft.get("system"), "text")
     draft.fields["system"] = [*system, {"type": "text", "text": text}]
 
 
-def _without_attribution(block: Json) -> Json | None:
-    return None if str(block.get("text")).startswith(ATTRIBUTION) else block
+def without_attribution(text: str) -> str:
+    """The billing line is usually a block of its own, but a proxy in front of Shunt may have joined the blocks."""
+    return text.partition("\n")[2].lstrip() if text.startswith(_ATTRIBUTION) else text
+
+
+def _drop_attribution(draft: Draft) -> None:
+    def edit(block: Json) -> Json | None:
+        if not isinstance(text := block.get("text"), str):
+            return block
+        return block | {"text": text} if (text := without_attribution(text)) else None
+
+    if draft.items("system"):
+        draft.edit_items("system", _ATTRIBUTION.encode(), edit)
+    elif isinstance(system := draft.get("system"), str):
+        draft.set("system", without_attribution(system) or None)
+
+
+def _references_as_text(holder: Json) -> Json:
+    if holder.get("type") == "tool_reference":
+        text = wording.tool_change(holder.get("tool_name"), True)
+        return {"type": "text", "text": text} | pick(holder, "cache_control")
+    blocks = objects(holder.get("content"))
+    return holder | {"content": [_references_as_text(block) for block in blocks]} if blocks else holder
 
 
 def _own_reasoning(seals: Seals, moved: bool, message: Json) -> Json | None:
@@ -69,14 +95,29 @@ def _own_reasoning(seals: Seals, moved: bool, message: Json) -> Json | None:
             block = block | {key: signature}
         elif moved and (key := _CALL_ID_KEYS.get(kind)):
             block = block | {key: fit_call_id(original_call_id(str(block.get(key))), "messages")}
+        elif moved and kind == "text" and not str(block.get("text")).strip():
+            continue  # Open models put blank lines ahead of a call, and Anthropic refuses a blank block.
         kept.append(block)
     return message | {"content": kept} if kept else None
+
+
+def _with_thinking(message: Json) -> Json:
+    blocks = objects(message.get("content"))
+    kinds = [block.get("type") for block in blocks]
+    if "tool_use" not in kinds or "thinking" in kinds:
+        return message
+    return message | {"content": [{"type": "thinking", "thinking": wording.NO_REASONING, "signature": ""}, *blocks]}
+
+
+def _takes_system_messages(draft: Draft) -> bool:
+    takes = draft.target.model.system_messages
+    return not draft.target.quirks.messages_basic if takes is None else takes
 
 
 def _takes_message_effort(draft: Draft) -> bool:
     model = draft.target.model
     refused = any(beta in model.refused_betas for beta in _MESSAGE_EFFORT_BETAS)
-    return not (refused or model.message_effort is False or model.system_messages is False or model.efforts == ())
+    return _takes_system_messages(draft) and not (refused or model.message_effort is False or model.efforts == ())
 
 
 def _level(draft: Draft, asked: str | None) -> str | None:
@@ -124,7 +165,7 @@ def _fit_tool_choice(draft: Draft) -> None:
     if not draft.target.model.forced_tool_choice and _forces_call(draft):
         choice = draft.get("tool_choice")
         draft.set("tool_choice", without(choice, "name") | {"type": "auto"})
-        add_instruction(draft, wording.demand_call(choice.get("name")))
+        _add_instruction(draft, wording.demand_call(choice.get("name")))
 
 
 def _fit_thinking(draft: Draft, effort: str | None) -> None:
@@ -186,7 +227,7 @@ def _fit_betas(draft: Draft) -> None:
         refused.add("effort")
     if not _takes_message_effort(draft):
         refused.update(_MESSAGE_EFFORT_BETAS)
-    if model.system_messages is False:
+    if not _takes_system_messages(draft):
         refused.update(_SYSTEM_MESSAGE_BETAS)
     for beta, field in _BETA_FIELDS.items():
         if beta in refused or field in draft.target.quirks.refused_fields or draft.has_dropped(field):

@@ -16,16 +16,16 @@ class MessagesReader(Reader):
         if data == b"[DONE]":
             return
         event = decode_reply(shapes.decode_event, data)
-        kind = event.type
+        kind, index = event.type, event.index or 0
         if kind == "content_block_delta" and (delta := event.delta):
             if delta.text:
                 self.reply.text(delta.text)
             else:
-                self._add(event.index, delta)
+                self._add(index, delta)
         elif kind == "content_block_start" and event.content_block:
-            self._start(event.index, event.content_block)
+            self._start(index, event.content_block)
         elif kind == "content_block_stop":
-            self._stop(event.index)
+            self._stop(index)
         elif kind == "message_stop":
             self._finish()
         elif kind == "ping":

@@ -8,7 +8,7 @@ from msgspec.json import encode
 from shunt.wire import wording
 from shunt.wire.body import Body, Json, read
 from shunt.wire.draft import effort_in
-from shunt.wire.messages.adapt import ATTRIBUTION, added_tool, describe_tool_change
+from shunt.wire.messages.adapt import added_tool, describe_tool_change, without_attribution
 from shunt.wire.names import original_call_id
 from shunt.wire.request import (
     Call,
@@ -96,10 +96,10 @@ def read_request(body: Body) -> Request:
     thinking = body.get("thinking", _Thinking) or _Thinking("")
     answer_format = output.format or body.get("output_format", _Format)
     efforts = [output.effort, *(effort_in(message.output_config) for message in messages if message.output_config)]
-    system = _content(body.get("system", str | list[_Block]) or "")
+    system = [part for part in _content(body.get("system", str | list[_Block]) or "") if isinstance(part, Text)]
     request = Request(
         messages=[Message(message.role, _parts(message)) for message in messages],
-        system=[part for part in system if isinstance(part, Text) and not part.text.startswith(ATTRIBUTION)],
+        system=[Text(text, part.cache) for part in system if (text := without_attribution(part.text))],
         limit=body.get("max_tokens", int),
         temperature=body.get("temperature", float),
         top_p=body.get("top_p", float),

@@ -31,7 +31,8 @@ class MessagesRelay(Relay):
         data = sse.data_of(event)
         decoded = decode_reply(decode_event, data)
         decoded.note(self.report)
-        self._failed = self.report.failure is not None
+        if self.report.failure:
+            return self._pass_error(event)
         if decoded.message:
             self.report.message_id = decoded.message.id
         elif decoded.type == "message_stop":

@@ -51,7 +51,7 @@ class Counts(Charges):
 class Block(Struct, gc=False):
     """A content block, or a delta to one."""
 
-    type: str = ""
+    type: str | None = None
     text: str | None = None
     thinking: str | None = None
     signature: str | None = None
@@ -78,7 +78,7 @@ class Message(Struct, gc=False):
 
 class Event(Struct, gc=False):
     type: str = ""
-    index: int = 0
+    index: int | None = None
     delta: Block | None = None
     content_block: Block | None = None
     message: Message | None = None
@@ -101,8 +101,8 @@ def _note_ending(report: Report, stop_reason: str | None, usage: Counts | None) 
         usage.note(report)
 
 
-decode_event = Decoder(Event).decode
-_decode_message = Decoder(Message).decode
+decode_event = Decoder(Event, strict=False).decode
+_decode_message = Decoder(Message, strict=False).decode
 
 
 def read_whole(reply: bytes, report: Report) -> Message:

@@ -48,14 +48,14 @@ class _ToolUpdate(Struct, gc=False):
 
 
 class _Item(Struct, gc=False):
-    type: str = "message"
-    role: str = ""
+    type: str | None = None
+    role: str | None = None
     content: str | list[_Part] | None = None
     call_id: str | None = None
-    name: str = ""
+    name: str | None = None
     namespace: str | None = None
     arguments: str | Json | None = None
-    input: str = ""
+    input: str | None = None
     output: str | list[_Part] | Json | None = None
     summary: list[_Part] | None = None
     encrypted_content: str | None = None
@@ -117,10 +117,10 @@ def _add_tools_of(item: _Item, request: Request) -> int:
 
 
 def _message(item: _Item, tools_added: int) -> Message | None:
-    kind = item.type
+    kind = item.type or "message"
     if kind == "agent_message" or (kind == "message" and item.role):
         parts = _content(item.content)
-        role = _ROLES.get(item.role, "user")
+        role = _ROLES.get(item.role or "", "user")
         return Message(role, [part for part in parts if role != "assistant" or isinstance(part, Text)])
     if kind in _RESULTS:
         return Message("tool", [Result(item.call_id or "", _content(item.output))])
@@ -139,7 +139,8 @@ def _said(item: _Item) -> Part | None:
         parts = item.summary or (item.content if isinstance(item.content, list) else ())
         return Thought("\n\n".join(part.text or "" for part in parts), item.encrypted_content)
     if item.type == "custom_tool_call":
-        return Call(item.call_id or "", item.name, encode({FREEFORM_FIELD: item.input}).decode(), item.namespace)
+        wrapped = encode({FREEFORM_FIELD: item.input or ""}).decode()
+        return Call(item.call_id or "", item.name or "", wrapped, item.namespace)
     if item.type == "function_call" or (item.type == "tool_search_call" and item.call_id):
         arguments = encode(item.arguments).decode() if isinstance(item.arguments, dict) else item.arguments
         return Call(item.call_id or "", item.name or SEARCH_TOOL, arguments or "{}", item.namespace)

@@ -4,6 +4,7 @@ import re
 
 from msgspec.json import encode
 
+from shunt.errors import UpstreamDown
 from shunt.wire import sse
 from shunt.wire.body import Body, Json, objects, parse
 from shunt.wire.draft import Draft
@@ -11,7 +12,7 @@ from shunt.wire.failures import Failure, bare_response, failed_response
 from shunt.wire.responses import adapt
 from shunt.wire.responses.shapes import ENDINGS, KEEPALIVE, decode_event, read_whole
 from shunt.wire.seals import Seals
-from shunt.wire.stream import Relay, decode_reply
+from shunt.wire.stream import BROKE_OFF, Relay, decode_reply
 
 _SEQUENCE = re.compile(rb'"sequence_number":\s*(\d{1,9})')
 _has_whole_object = re.compile(rb'"(?:response|item|error)"').search
@@ -50,9 +51,11 @@ class ResponsesRelay(Relay):
         self._has_call = self._has_call or bool(decoded.item and decoded.item.is_call)
         if decoded.response:
             report.message_id = report.message_id or decoded.response.id
+        if report.failure:
+            # Codex acts only on `response.failed`, which need not follow an `error` event.
+            return self._pass_error(event) if decoded.type in ENDINGS else self.fail(UpstreamDown(BROKE_OFF))
         if decoded.type in ENDINGS:
-            self._failed = report.failure is not None
-            report.finished = not self._failed
+            report.finished = True
             if self._has_call and report.stop_reason == "end_turn":
                 report.stop_reason = "tool_use"
         if self._seals and (decoded.item or decoded.response) and (fields := parse(data)) and decoded.type:

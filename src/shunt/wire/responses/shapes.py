@@ -52,6 +52,8 @@ class Response(Struct, gc=False):
         report.fingerprint = self.model or report.fingerprint
         if self.usage:
             self.usage.note(report)
+        if status == "completed" and self.status in ("incomplete", "failed", "cancelled"):
+            status = self.status  # Some servers end every stream with `response.completed`.
         if self.error or status in ("failed", "cancelled"):
             report.failure = classify_error(self.error)
         elif status == "incomplete":
@@ -78,8 +80,8 @@ class Event(Struct, gc=False):
             report.failure = classify_error(self.error or {"code": self.code, "message": self.message})
 
 
-decode_event = Decoder(Event).decode
-_decode_response = Decoder(Response).decode
+decode_event = Decoder(Event, strict=False).decode
+_decode_response = Decoder(Response, strict=False).decode
 
 
 def read_whole(reply: bytes, report: Report) -> Response:

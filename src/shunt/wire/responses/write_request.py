@@ -1,6 +1,6 @@
 """Writes a Responses request."""
 
-from shunt.wire import schemas
+from shunt.wire import schemas, wording
 from shunt.wire.body import Json
 from shunt.wire.draft import present
 from shunt.wire.request import Call, Media, Message, Part, Request, Result, Text, Thought, Tool, result_text, texts_of
@@ -10,6 +10,8 @@ from shunt.wire.target import Target
 def write_request(request: Request, target: Target) -> Json:
     choice = request.tool_choice
     summary = "auto" if request.reasons and target.model.efforts else None
+    # OpenAI refuses `json_object` unless the input itself, and not the instructions, asks for JSON.
+    opening = [Message("system", [Text(wording.JSON_ONLY)])] if request.json_only else []
     return present(
         model=target.model.model_id,
         instructions=texts_of(request.system) or None,
@@ -17,7 +19,7 @@ def write_request(request: Request, target: Target) -> Json:
         tools=[{"type": "function", "strict": False} | schemas.function(tool) for tool in request.tools] or None,
         tool_choice={"type": "function", "name": choice.name} if isinstance(choice, Tool) else choice,
         parallel_tool_calls=request.parallel_calls,
-        input=[item for message in request.messages for item in _items(message, target)],
+        input=[item for message in opening + request.messages for item in _items(message, target)],
         max_output_tokens=request.limit,
         temperature=request.temperature,
         top_p=request.top_p,
@@ -54,8 +56,7 @@ def _said(parts: list[Part]) -> list[Json]:
         if isinstance(part, Call):
             items.append({"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments})
         elif isinstance(part, Text):
-            content = [{"type": "output_text", "text": part.text}]
-            items.append({"type": "message", "role": "assistant", "content": content, **phase})
+            items.append({"type": "message", "role": "assistant", "content": part.text, **phase})
         elif isinstance(part, Thought) and part.native:
             items.append(part.native)
             if part.native.get("encrypted_content"):
