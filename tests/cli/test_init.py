@@ -43,6 +43,11 @@ def test_an_existing_file_is_kept(tmp_path):
     assert result["written"] == [str(tmp_path / "config" / "router.yaml")]
 
 
+def test_a_key_that_is_found_after_the_files_were_written_is_said_to_be_unused(tmp_path):
+    run_shunt(tmp_path, "init")
+    assert "The pool is unchanged" in run_shunt(tmp_path, "init", ZAI_API_KEY="dummy").output
+
+
 def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):
     (tmp_path / "config").write_text("a file")
     result = run_shunt(tmp_path, "init")

@@ -32,6 +32,8 @@ def command(as_json: bool) -> None:
         lines.append(f"Every agent now gets {pool}.")
         if vendors:
             lines.append("Calls are billed to those keys, except where an agent brings its own login for the vendor.")
+    elif vendors:
+        lines.append("The pool is unchanged. To use a new key, list its models in models.yaml.")
     print_lines([*lines, "See the pool with `shunt models`."])
 
 
