@@ -22,7 +22,7 @@ def print_lines(lines: Iterable[str], *, err: bool = False) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    cells = [list(headings), *([plain(cell) for cell in row] for row in rows)]
+    cells = [list(headings), *([plain(cell).replace("\n", " ").replace("\t", " ") for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))

@@ -17,6 +17,4 @@ _0001_EVENTS = (
     "CREATE INDEX tasks_embedded ON tasks (session_id) WHERE vector IS NOT NULL",
 )
 
-_0002_FAILED_WORK = ("DROP TABLE IF EXISTS sessions",)
-
-MIGRATIONS = (_0001_EVENTS, _0002_FAILED_WORK)
+MIGRATIONS = (_0001_EVENTS,)

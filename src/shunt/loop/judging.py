@@ -16,7 +16,9 @@ from shunt.verify.verifier import Verifier
 
 SUPERSEDED = no_verdict("superseded", "A later turn ended before the tests of this one could start.")
 SKIPPED = no_verdict("interrupted", "Verification was skipped.")
-UNSEEN = no_verdict("environment", "The tree could not be snapshotted. Shunt's log has the cause.")
+UNSEEN = no_verdict(
+    "environment", "The tree could not be snapshotted. Read the cause in Shunt's log, or run `shunt verify`."
+)
 
 log = logging.getLogger(__name__)
 # Suites get threads of their own, so that those waiting for a repository never hold up a snapshot.
