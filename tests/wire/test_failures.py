@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from shunt.errors import BudgetSpent, ContextOverflow
+from shunt.errors import ContextOverflow, UpstreamDown
 from shunt.wire.failures import classify, error_reply, own_reply, render_error
 from tests.wire.helpers import DIALECTS, events_of
 
@@ -64,4 +64,4 @@ def test_shunts_own_errors_take_the_form_that_each_agent_stops_on():
         json.loads(render_error(ContextOverflow("No room."), "messages"))["error"]["message"]
         == "prompt is too long: No room."
     )
-    assert [own_reply(BudgetSpent("Spent."), dialect, True)[0] for dialect in DIALECTS] == [402, 402, 400]
+    assert [own_reply(UpstreamDown("Down."), dialect, True)[0] for dialect in DIALECTS] == [502] * 3

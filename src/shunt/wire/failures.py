@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.json import encode
 
-from shunt.errors import BudgetSpent, ContextOverflow, ShuntError
+from shunt.errors import ContextOverflow, ShuntError
 from shunt.pool import Dialect
 from shunt.redact import redact
 from shunt.wire import sse
@@ -152,8 +152,6 @@ def error_reply(status: int, body: bytes, upstream: Dialect, agent: Dialect, str
 
 
 def own_reply(error: ShuntError, dialect: Dialect, streamed: bool) -> HttpReply:
-    if isinstance(error, BudgetSpent) and dialect == "responses" and streamed:
-        return 400, _JSON, render_error(error, dialect)  # Codex sends a request six times on a 402, and stops on a 400.
     return _reply(Failure.of(error), dialect, streamed)
 
 
