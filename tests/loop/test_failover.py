@@ -13,6 +13,8 @@ FAULTS = {
     "reset": Reply("x", cut=True, after=0),
     "empty": Reply("x", eof=True, after=0),
     "in-band": Reply("x", error=True, after=0),
+    "in-band after the opening": Reply("x", error=True, after=2, pace=0.005),
+    "garbage": Reply("x", garbage=True, after=0),
     "stall": Reply("x", stall=True, after=0),
 }
 
@@ -113,9 +115,16 @@ def test_silence_is_bridged_by_pings_and_a_late_error_comes_in_band(shunt, provi
         raw = server.ask(dialect=dialect, stream=True).raw
         assert raw.startswith(ping) and b"Late" in raw
 
-    provider.script = lambda seen: Reply("No.", status=400, delay=0.5)
-    late_error = server.ask(stream=True)
-    assert (late_error.status, b"event: error" in late_error.raw, b"No." in late_error.raw) == (200, True, True)
+    for late in (Reply("No.", status=400, delay=0.5), Reply("x", error=True, after=0, delay=0.5)):
+        provider.script = lambda seen, late=late: late
+        answer = server.ask(stream=True, model="pin/small", session="pinned")
+        assert (answer.status, answer.raw.count(b"event: error")) == (200, 1)
+
+
+def test_an_error_under_status_200_is_taken_for_what_it_says(shunt, provider):
+    shunt.set_pool(middle=None, large=None)
+    provider.script = lambda seen: Reply(body={"error": {"code": "context_length_exceeded", "message": "Too long."}})
+    assert (shunt.start().ask(dialect="chat").status, len(provider.requests)) == (400, 1)
 
 
 def test_another_models_reasoning_is_dropped_when_the_provider_refuses_it(shunt, provider):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from shunt.errors import ContextOverflow, UpstreamDown
-from shunt.wire.failures import classify, error_reply, own_reply, render_error
+from shunt.wire.failures import Failure, classify, error_reply, failure_reply, render_error
 from tests.wire.helpers import DIALECTS, events_of
 
 
@@ -64,4 +64,4 @@ def test_shunts_own_errors_take_the_form_that_each_agent_stops_on():
         json.loads(render_error(ContextOverflow("No room."), "messages"))["error"]["message"]
         == "prompt is too long: No room."
     )
-    assert [own_reply(UpstreamDown("Down."), dialect, True)[0] for dialect in DIALECTS] == [502] * 3
+    assert [failure_reply(Failure.of(UpstreamDown("Down.")), dialect, True)[0] for dialect in DIALECTS] == [502] * 3

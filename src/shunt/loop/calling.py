@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import aiohttp
@@ -12,18 +13,20 @@ from shunt.errors import ShuntError, UpstreamDown
 from shunt.events import Call, CallEnding, id_of
 from shunt.loop.pulse import Pulse
 from shunt.loop.request import Reply, Request, Stream
-from shunt.pool import Dialect, Model
+from shunt.pool import Model
 from shunt.redact import MASK
 from shunt.upstream import client
 from shunt.upstream.credentials import Keyring
 from shunt.upstream.prices import cost_of
 from shunt.wire.exchange import Exchange, Target, choose_dialect, prepare
-from shunt.wire.failures import Failure, classify, error_reply, own_reply
+from shunt.wire.failures import Failure, classify, error_reply, failure_reply
+from shunt.wire.marks import TOOL_CALL_MARKS, has_content
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 EVENT_STREAM = "text/event-stream"
+OPENING_SECONDS = 0.2
 
-_TOOL_CALL_MARKS: dict[Dialect, bytes] = {"messages": b'"tool_use"', "chat": b'"tool_calls"', "responses": b'_call"'}
+_COMMENT = ord(":")
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,35 +118,43 @@ class ModelCall:
         on_answer: Callable[[], Awaitable[None]],
     ) -> Setback | None:
         feed, report, read = self._exchange.feed, self._exchange.report, response.content.readany
-        tool_mark = _TOOL_CALL_MARKS[self._request.conversation.dialect]
+        tool_mark = TOOL_CALL_MARKS[self._request.conversation.dialect]
+        events = await self._opening(response, pulse)
+        if report.failure:
+            self._end(_ending(report.failure))
+            return Setback(report.failure, Reply(200, EVENT_STREAM, self._masked(events), headers), self._exchange)
+        await self._answered(on_answer)
+        await stream.start(headers | self._request.routing_headers(self._model))
         while True:
+            if self._tools_at is None and events.find(tool_mark) >= 0:
+                self._tools_at = time.time()
+            if report.finished or report.failure:
+                break
+            if events:
+                pulse.wrote = pulse.wrote or events[0] != _COMMENT
+                await stream.write(events)
             chunk = await read()
             pulse.heard = True
             events = feed(chunk) if chunk else self._exchange.end()
-            if report.failure and self._first_token_at is None:
-                self._end(_ending(report.failure))
-                return Setback(report.failure, Reply(200, EVENT_STREAM, self._masked(events), headers), self._exchange)
-            if events:
-                if self._first_token_at is None:
-                    await self._answered(on_answer)
-                    await stream.start(headers | self._request.routing_headers(self._model))
-                if self._tools_at is None and tool_mark in events:
-                    self._tools_at = time.time()
-                # The agent acts on the last event at once, so the session must be up to date before it is sent.
-                if report.failure:
-                    self._end(_ending(report.failure))
-                    events = self._masked(events)
-                elif report.finished:
-                    pulse.stop()
-                    self._end("completed")
-                pulse.wrote = pulse.wrote or not events.startswith(b":")
-                await stream.write(events)
-            if not chunk or report.failure:
-                self._end("completed" if report.finished else "outage")
-                return None
-            if report.finished:
-                await _drain(response)
-                return None
+        # The agent acts on the last event at once, so the session must be up to date before it is sent.
+        pulse.stop()
+        self._end(_ending(report.failure) if report.failure else "completed")
+        await stream.write(self._masked(events) if report.failure else events)
+        await _drain(response)
+        return None
+
+    async def _opening(self, response: aiohttp.ClientResponse, pulse: Pulse) -> bytes:
+        """The first events. Those without content wait a moment, since an error often follows them at once."""
+        exchange, dialect, events = self._exchange, self._request.conversation.dialect, b""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as patience:
+                while not (exchange.report.finished or exchange.report.failure or has_content(events, dialect)):
+                    if events and patience.when() is None:
+                        patience.reschedule(asyncio.get_running_loop().time() + OPENING_SECONDS)
+                    chunk = await response.content.readany()
+                    pulse.heard = True
+                    events += exchange.feed(chunk) if chunk else exchange.end()
+        return events
 
     async def _answered(self, on_answer: Callable[[], Awaitable[None]]) -> None:
         self._first_token_at = time.time()
@@ -174,12 +185,13 @@ class ModelCall:
     async def _broke_off(self, stream: Stream, error: ShuntError) -> Setback | None:
         if self.ending:
             return None
-        self._end("outage")
+        failure = self._exchange.report.failure or Failure.of(error)
+        self._end(_ending(failure))
         if self._first_token_at is not None and stream.started:
             await stream.write(self._exchange.fail(error))
             return None
-        reply = Reply(*own_reply(error, self._request.conversation.dialect, self._exchange.streamed))
-        failure = Failure(kind="outage", message=str(error), status=error.status)
+        status, content_type, body = failure_reply(failure, self._request.conversation.dialect, self._exchange.streamed)
+        reply = Reply(status, content_type, self._masked(body))
         return Setback(failure, reply, self._exchange, reached=self._status is not None)
 
     def _masked(self, body: bytes) -> bytes:

@@ -9,6 +9,7 @@ import msgspec
 from shunt.agents import client_of
 from shunt.agents.conversation import Conversation
 from shunt.loop.core import Loop
+from shunt.loop.placing import PIN
 from shunt.loop.request import Reply
 from shunt.upstream import client
 from shunt.wire.exchange import Target, prepare_count
@@ -23,7 +24,9 @@ async def count_tokens(loop: Loop, conversation: Conversation, query: str) -> Re
     own_id = client_of(conversation).identify(conversation).session_id
     session_id = conversation.headers.get("x-shunt-session-id") or own_id or ""
     session = loop.sessions.find(session_id)
+    asked = conversation.body.get("model", str) or ""
     routed = session.decision.route.model if session and session.decision else None
+    routed = asked.removeprefix(PIN) if asked.startswith(PIN) else routed
     model = (loop.config.model(routed, vendor) if routed else None) or reachable.cheapest
     provider = model.provider
     if "messages" in provider.base_urls and provider.quirks.count_tokens:

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from shunt.errors import ContextOverflow, ShuntError, UpstreamDown
-from shunt.loop.calling import Line, ModelCall, Setback
+from shunt.loop.calling import EVENT_STREAM, Line, ModelCall, Setback
 from shunt.loop.deciding import Decider
 from shunt.loop.request import Reply, Request, Stream
 from shunt.pool import Model
@@ -111,7 +111,8 @@ class Failover:
             return setback.reply
         failure = setback.failure
         error = ContextOverflow(failure.message) if failure.kind == "overflow" else UpstreamDown(failure.message)
-        await self._stream.write(setback.exchange.fail(error))
+        in_band = setback.reply.body if setback.reply.content_type == EVENT_STREAM else setback.exchange.fail(error)
+        await self._stream.write(in_band)
         return None
 
     def _surely_overflows(self) -> bool:

@@ -148,14 +148,10 @@ def error_reply(status: int, body: bytes, upstream: Dialect, agent: Dialect, str
     needs_event = failure.kind == "overflow" and streamed and agent == "responses"
     if upstream == agent and is_understood(failure, body, agent) and not needs_event:
         return status, _JSON if body.lstrip()[:1] in (b"{", b"[") else "text/plain", body
-    return _reply(failure, agent, streamed)
+    return failure_reply(failure, agent, streamed)
 
 
-def own_reply(error: ShuntError, dialect: Dialect, streamed: bool) -> HttpReply:
-    return _reply(Failure.of(error), dialect, streamed)
-
-
-def _reply(failure: Failure, dialect: Dialect, streamed: bool) -> HttpReply:
+def failure_reply(failure: Failure, dialect: Dialect, streamed: bool) -> HttpReply:
     overflow = failure.kind == "overflow"
     if overflow and streamed and dialect == "responses":
         return 200, "text/event-stream", failed_response(failure, bare_response("resp_overflow"), 0)
