@@ -17,6 +17,11 @@ from shunt.reports.replay.score import Score
 from shunt.routing.settings import RoutingSettings
 
 POOL_SIZE = 4
+POOLS_PER_DRAW = 24
+DRAWS = 10_000
+TARGETS = {1.0: 0.0, 0.7: -1.0}
+"""By recall, the points to stay above, at no more than TARGET_COST percent of always_frontier's cost."""
+TARGET_COST = 60
 TUNING_DRAWS = 600
 """The planner's constants were chosen on the first draws of this generator, from swebench-openhands."""
 
@@ -45,6 +50,13 @@ def with_margin(values: tuple[float, ...]) -> str:
     return f"{fmean(values):5.1f} ± {1.96 * stdev(values) / sqrt(len(values)):.1f}"
 
 
+def share_on_target(results: list[tuple[float, float]], least_gain: float) -> float:
+    """How often the means over a few of these pools, drawn with replacement, meet the target."""
+    rng = Random(0)
+    draws = (map(fmean, zip(*rng.choices(results, k=POOLS_PER_DRAW), strict=True)) for _ in range(DRAWS))
+    return fmean(gain > least_gain and cost <= TARGET_COST for gain, cost in draws)
+
+
 def report(comparisons: list[Comparison]) -> None:
     frontier_cost = sum(each.policies["always_frontier"].cost_usd for each in comparisons)
     print(f"{'':20}{'pass rate':>10}{'points gained':>15}{'mean cost %':>14}{'total cost %':>14}")
@@ -54,6 +66,8 @@ def report(comparisons: list[Comparison]) -> None:
         total = 100 * sum(rows(each)[policy].cost_usd for each in comparisons) / frontier_cost
         print(f"{policy:20}{rate:10.1%}{with_margin(gains):>15}{with_margin(shares):>14}{total:14.1f}")
     results = [against_frontier(each) for each in comparisons]
+    if (least_gain := TARGETS.get(comparisons[0].recall)) is not None:
+        print(f"Draws of {POOLS_PER_DRAW} pools that meet the target: {share_on_target(results, least_gain):.0%}")
     print(f"Pools where session_cascade is over a point below always_frontier: {sum(g < -1 for g, _ in results)}")
     print(f"Pools where it costs more: {sum(share > 100 for _, share in results)}")
     print(f"Pools where it both passes less and costs more: {sum(g < 0 and share > 100 for g, share in results)}")

@@ -15,13 +15,13 @@ EASES = tuple(EASE_SD * node for node in (-2.856970, -1.355626, 0.0, 1.355626, 2
 EASE_WEIGHTS = (0.011257, 0.222076, 0.533334, 0.222076, 0.011257)
 """Five-point Gauss-Hermite quadrature over the task's ease."""
 
-SUITE_RECALL = 0.7
+SUITE_RECALL = 0.75
 """The share of failed work that a suite is assumed to catch. Nobody has measured it."""
 PROVED_RECALL = 0.9
 PERSON_WEIGHT = 2.0
 SIGNAL_WEIGHT = 1.25
 """For a failure whose turn also showed trouble on the wire."""
-_LINEAR_RANGE = (-0.6, 1.5)
+_LINEAR_RANGE = (-0.2, 1.5)
 """Beyond it Φ is so flat that one verdict would be read as a huge step in skill."""
 
 

@@ -40,8 +40,8 @@ class Evidence(Struct, frozen=True, array_like=True, gc=False):
         kept: float = 2.0 ** (self.age - age)
         return Evidence(self.weight * kept, self.total * kept, age)
 
-    def plus(self, other: "Evidence", sign: int = 1) -> "Evidence":
-        kept = sign * 2.0 ** (other.age - self.age)
+    def plus(self, other: "Evidence", times: float = 1) -> "Evidence":
+        kept = times * 2.0 ** (other.age - self.age)
         return Evidence(self.weight + other.weight * kept, self.total + other.total * kept, self.age)
 
 

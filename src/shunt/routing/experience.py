@@ -9,9 +9,9 @@ from shunt.pool import Pool
 from shunt.routing.chances import chance_of
 from shunt.routing.effects import NOTHING, Age, Belief, Effects, Evidence, Spread
 
-SKILL = Spread(overall=1.0, ability=0.6, ease=0.3, fit=0.5)
+SKILL = Spread(overall=0.6, ability=0.5, ease=0.3, fit=0.45)
 USUAL_SKILL = 0.7
-SKILL_PER_LOG_PRICE = 0.2
+SKILL_PER_LOG_PRICE = 0.3
 
 LOG_COST = Spread(overall=5.0, ability=1.0, ease=0.9, fit=0.2)
 LOG_COST_NOISE = 0.55
@@ -21,8 +21,9 @@ LOWEST_PRICE = 0.05
 
 REPOSITORY_HALF_LIFE = 400
 SHARED_HALF_LIFE = 2000
-VERDICT_RATE_HALF_LIFE = 30
+HABIT_HALF_LIFE = 30
 """All three count live decisions: the first and the last in one repository, the second in all."""
+LONG_SESSIONS_SHARE = 0.25
 HALVINGS_PER_VERSION = 3
 FINGERPRINTS_KEPT = 8
 Z_90 = 1.645
@@ -40,6 +41,8 @@ class RepositoryHistory(Struct, array_like=True):
     verdicts: dict[str, int] = {}
     judged: Evidence = Evidence(2.0, 1.8)
     """Attempts, and those of them that the tests gave a verdict. It starts out hopeful."""
+    follow_ups: Evidence = Evidence(2.0, 1.0)
+    """Attempts, and those of them that were not their decision's first."""
 
 
 class Knowledge(NamedTuple):
@@ -86,9 +89,11 @@ class Experience(Struct):
             history.version += bool(history.fingerprints)
             history.fingerprints = [*history.fingerprints, fingerprint][-FINGERPRINTS_KEPT:]
 
-    def note_attempt(self, repository: str, judged: bool) -> None:
+    def note_attempt(self, repository: str, judged: bool, follow_up: bool) -> None:
         history = self.repositories[repository]
-        history.judged = Evidence(1.0, float(judged), history.decisions / VERDICT_RATE_HALF_LIFE).plus(history.judged)
+        now = history.decisions / HABIT_HALF_LIFE
+        history.judged = Evidence(1.0, float(judged), now).plus(history.judged)
+        history.follow_ups = Evidence(1.0, float(follow_up), now).plus(history.follow_ups)
 
     def count_verdict(self, repository: str, model: str, change: int) -> None:
         self.models[model].verdicts += change
@@ -106,6 +111,15 @@ class Experience(Struct):
     def verdict_rate(self, repository: str) -> float:
         judged = self.repositories.get(repository, _UNVISITED).judged
         return judged.total / judged.weight
+
+    def has_long_sessions(self, repository: str) -> bool:
+        follow_ups = self.repositories.get(repository, _UNVISITED).follow_ups
+        return follow_ups.total > LONG_SESSIONS_SHARE * follow_ups.weight
+
+    def judged_turns(self, repository: str) -> float:
+        """About how many turns get a verdict, in a decision that gets any."""
+        follow_ups = self.repositories[repository].follow_ups
+        return 1 + self.verdict_rate(repository) * follow_ups.total / max(1.0, follow_ups.weight - follow_ups.total)
 
     def rough_skill(self, repository: str, model: str) -> float:
         """From that model's verdicts alone, since an event names no pool and no prices."""

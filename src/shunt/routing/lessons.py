@@ -14,6 +14,7 @@ from shunt.routing.outcomes import Label, outcome, revised
 RESCUE_COST_FACTOR = 1.2
 """A rescue gets the harder tasks and a cold cache."""
 SIGNALLED_TURNS_KEPT = 4
+_PASS = Label(0, passed=True, reason="no_regression", by_person=False)
 
 
 class Lesson(Struct, array_like=True, gc=False):
@@ -30,7 +31,12 @@ class Lesson(Struct, array_like=True, gc=False):
     """The repository's count of decisions, and the age of its evidence, when this decision last did any work."""
     cost_usd: float | None = 0.0
     last_turn: int = 0
+    last_turn_cost_usd: float | None = 0.0
     attempted_turn: int = -1
+    passed_turns: int = 0
+    """Before the latest one that has a verdict."""
+    turn_share: float | None = None
+    """Set once a rescue has cut a long session short: the share of one outcome that each turn stands for."""
     signalled_turns: tuple[int, ...] = ()
     labels: tuple[Label, ...] = ()
     taught_skill: Evidence | None = None
@@ -45,9 +51,10 @@ class Lesson(Struct, array_like=True, gc=False):
             experience.note_fingerprint(self.model, call.fingerprint)
         self.touch(experience)
         if call.ending in ("completed", "cancelled"):
-            self.last_turn = max(self.last_turn, call.turn)
-            # Part of a cost would pass for a low one.
-            self.cost_usd = None if call.cost_usd is None or self.cost_usd is None else self.cost_usd + call.cost_usd
+            if call.turn > self.last_turn:
+                self.last_turn, self.last_turn_cost_usd = call.turn, 0.0
+            self.last_turn_cost_usd = _sum(self.last_turn_cost_usd, call.cost_usd)
+            self.cost_usd = _sum(self.cost_usd, call.cost_usd)
 
     def note_signal(self, signal: Signal, experience: Experience) -> None:
         if signal.turn not in self.signalled_turns:
@@ -59,12 +66,14 @@ class Lesson(Struct, array_like=True, gc=False):
     def note_verdict(self, verdict: Verdict, experience: Experience) -> None:
         is_attempt = verdict.source == "tests" and verdict.reason not in ("no_change", "not_armed")
         if is_attempt and verdict.turn > self.attempted_turn:
+            judged, follow_up = verdict.verdict != "none", self.attempted_turn >= 0
+            experience.note_attempt(self.repository, judged, follow_up)
             self.attempted_turn = verdict.turn
-            experience.note_attempt(self.repository, judged=verdict.verdict != "none")
         before = outcome(self.labels)
         self.labels = revised(self.labels, verdict)
         if outcome(self.labels) != before:
             experience.count_verdict(self.repository, self.model, bool(self.labels) - bool(before))
+            self.passed_turns += bool(before and before.passed and before.turn < verdict.turn)
             self._teach_skill(experience)
         self.teach_cost(experience)
 
@@ -82,6 +91,12 @@ class Lesson(Struct, array_like=True, gc=False):
             experience.log_costs.revise(self.repository, self.model, old, new or NOTHING, now, LOG_COST)
             self.taught_cost = new
 
+    def note_rescued(self, experience: Experience) -> None:
+        """A rescue makes a failure the last word, so a model would be judged by its worst turn and not by any."""
+        if experience.has_long_sessions(self.repository):
+            self.turn_share = 1 / max(experience.judged_turns(self.repository), self.passed_turns + 1)
+            self._teach_skill(experience)
+
     def ease_for_rescuer(self, experience: Experience) -> Belief:
         return ease_after_failure(experience.rough_skill(self.repository, self.model), self.ease or ANY_TASK)
 
@@ -91,8 +106,19 @@ class Lesson(Struct, array_like=True, gc=False):
             experience.skills.revise(self.repository, self.model, self.taught_skill, NOTHING, now, SKILL)
             self.taught_skill = None
         if label := outcome(self.labels):
-            # Turns after the rescued one are ordinary tasks again.
-            ease = self.ease if self.ease and label.turn <= self.turn else ANY_TASK
-            skill = experience.rough_skill(self.repository, self.model)
-            self.taught_skill = evidence_of(label, label.turn in self.signalled_turns, skill, ease, self.age)
+            self.taught_skill = self._evidence(label, experience.rough_skill(self.repository, self.model))
             experience.skills.revise(self.repository, self.model, NOTHING, self.taught_skill, now, SKILL)
+
+    def _evidence(self, label: Label, skill: float) -> Evidence:
+        # Turns after the rescued one are ordinary tasks again.
+        ease = self.ease if self.ease and label.turn <= self.turn else ANY_TASK
+        last = evidence_of(label, label.turn in self.signalled_turns, skill, ease, self.age)
+        if self.turn_share is None or label.by_person:
+            return last
+        earlier = evidence_of(_PASS, False, skill, ANY_TASK, self.age)
+        return Evidence(age=self.age).plus(last, self.turn_share).plus(earlier, self.turn_share * self.passed_turns)
+
+
+def _sum(so_far: float | None, cost: float | None) -> float | None:
+    """Part of a cost would pass for a low one."""
+    return None if so_far is None or cost is None else so_far + cost

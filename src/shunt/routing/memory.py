@@ -22,6 +22,8 @@ class Memory(Struct):
     latest: dict[str, str] = {}
     """Each session's latest decision."""
     escalations: dict[str, Escalation] = {}
+    last_failed: dict[str, str] = {}
+    """For each repository, the decision that got its latest `fail`. A rescue is asked for right after one."""
     choices: list[str] = []
     """The models that the last live AUTO sessions opened on."""
 
@@ -37,11 +39,17 @@ class Memory(Struct):
                 lesson.note_verdict(event, self.experience)
                 if _is_live(event):
                     self.escalations[lesson.repository].note_verdict(event, lesson.clock, lesson.opening, self.settings)
+                    if event.verdict == "fail":
+                        self.last_failed[lesson.repository] = event.decision_id
                 else:
                     # An imported outcome is final, and must not push the user's own decisions out.
                     self._forget(event.decision_id)
             case SessionClosed() if decision_id := self.latest.get(event.session_id):
                 self.lessons[decision_id].teach_cost(self.experience)
+
+    def cost_of_failure(self, repository: str, model: str) -> float | None:
+        lesson = self.lessons.get(self.last_failed.get(repository, ""))
+        return lesson.last_turn_cost_usd if lesson and lesson.model == model else None
 
     def _decision(self, event: Decision) -> None:
         repository = event.context.repository or NO_REPOSITORY
@@ -57,14 +65,17 @@ class Memory(Struct):
     def _remember(self, event: Decision, repository: str) -> None:
         previous = self.lessons.get(event.previous_id or "")
         opening = previous.opening if previous and event.reason != "escalation" else event.route
+        rescued = previous if event.reason == "rescue" else None
         lesson = Lesson(
             session_id=event.session_id,
             repository=repository,
             model=event.route.model,
             turn=event.turn,
             opening=None if event.manual else opening,
-            ease=previous.ease_for_rescuer(self.experience) if previous and event.reason == "rescue" else None,
+            ease=rescued.ease_for_rescuer(self.experience) if rescued else None,
         )
+        if rescued:
+            rescued.note_rescued(self.experience)
         self.experience.note_decision(repository, lesson.model, _is_live(event))
         lesson.touch(self.experience)
         if event.decision_id in self.lessons:

@@ -29,7 +29,7 @@ STRATEGIES: dict[StrategyName, type[Strategy]] = {
     "knn_semantic_cascade": KnnCascade,
 }
 
-_STATE_FORMAT = b"router 1\n"
+_STATE_FORMAT = b"router 2\n"
 """Change it with the shape of Memory or with how it learns, so that checkpoints are rebuilt."""
 
 
@@ -64,7 +64,8 @@ class Router:
         if not self._kind.climbs:
             return None
         strategy = self._strategy(ask)
-        ladder = (*self._more_effort(ask.pool, tried[-1]), *strategy.after(tried))
+        spent_usd = self._memory.cost_of_failure(ask.context.repository or NO_REPOSITORY, tried[-1].model)
+        ladder = (*self._more_effort(ask.pool, tried[-1]), *strategy.after(tried, spent_usd))
         return Choice(ladder[0], "rescue", None, strategy.candidates({}), ladder) if ladder else None
 
     def failover(self, ask: Ask, current: Route, whole_pool: Pool | None = None) -> Choice | None:

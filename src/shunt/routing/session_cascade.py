@@ -1,8 +1,7 @@
 """The default strategy: the planner picks the ladder from what verdicts and real costs have taught."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from math import exp, sqrt
+from math import exp, log, sqrt
 from random import Random
 
 from shunt.events import Candidate
@@ -11,11 +10,15 @@ from shunt.routing.chances import SUITE_RECALL
 from shunt.routing.choice import Ask, Choice
 from shunt.routing.experience import Experience
 from shunt.routing.memory import NO_REPOSITORY
-from shunt.routing.planner import COST_OPTIMISM, SKILL_OPTIMISM, Planner
+from shunt.routing.planner import Planner, Terms
 from shunt.routing.settings import RoutingSettings
 from shunt.routing.strategy import Strategy
 
 COLD_START_VERDICTS = 5
+SKILL_OPTIMISM = 1.2
+COST_OPTIMISM = 0.6
+SIZE_CARRY_OVER = 0.7
+"""A task that cost one model twice the usual is expected to cost the next one 2 to this power times its usual."""
 TEMPERATURE = 0.01
 """Of the draw among openings: a share of a solved task's worth, for each standard deviation of doubt about skill."""
 
@@ -25,7 +28,10 @@ class SessionCascade(Strategy):
         super().__init__(settings, experience, ask)
         repository = ask.context.repository or NO_REPOSITORY
         self._knowledge, self._estimates = experience.recall(repository, ask.pool)
-        self._verdict_rate = experience.verdict_rate(repository) if ask.context.armed else 0.0
+        verdict_rate = experience.verdict_rate(repository) if ask.context.armed else 0.0
+        self._sober = Terms(settings.worth, SUITE_RECALL * verdict_rate, experience.has_long_sessions(repository))
+        # Trying a model says nothing of its skill where no verdict follows.
+        self._hopeful = self._sober._replace(skill_optimism=SKILL_OPTIMISM * verdict_rate, cost_optimism=COST_OPTIMISM)
         self._tries = settings.rescue.max_models if ask.context.can_rescue else 1
         self.verdicts = experience.verdicts(ask.pool)
 
@@ -50,11 +56,12 @@ class SessionCascade(Strategy):
         best = floor.model if self.is_cold else self._best(self.names[self.names.index(floor.model) :])
         return floor if best == floor.model else Route(best)
 
-    def after(self, tried: Sequence[Route]) -> list[Route]:
+    def after(self, tried: Sequence[Route], spent_usd: float | None = None) -> list[Route]:
         if self.is_cold:
             return super().after(tried)
         # Even with exploration off: a task should not be given up on because a model is little known.
-        return [Route(self.names[index]) for index in self._hopeful.after(self.indexes(tried), self.tries_left(tried))]
+        planner = self._planner(self._hopeful._replace(size=self._task_size(tried[-1].model, spent_usd)))
+        return [Route(self.names[index]) for index in planner.after(self.indexes(tried), self.tries_left(tried))]
 
     def candidates(self, propensities: Mapping[str, float]) -> tuple[Candidate, ...]:
         return tuple(
@@ -63,7 +70,7 @@ class SessionCascade(Strategy):
         )
 
     def _best(self, names: Sequence[str]) -> str:
-        values = self._values(self._planner((0.0, 0.0)), names)
+        values = self._values(self._sober, names)
         return max(names, key=values.__getitem__)
 
     def _odds(self, names: Sequence[str]) -> dict[str, float]:
@@ -75,13 +82,14 @@ class SessionCascade(Strategy):
         total = sum(weights.values())
         return {name: weight / total for name, weight in weights.items()}
 
-    def _values(self, planner: Planner, names: Sequence[str]) -> dict[str, float]:
+    def _values(self, terms: Terms, names: Sequence[str]) -> dict[str, float]:
+        planner = self._planner(terms)
         return {name: planner.opening_value(self.names.index(name), self._tries) for name in names}
 
-    @cached_property
-    def _hopeful(self) -> Planner:
-        # Trying a model says nothing of its skill where no verdict follows.
-        return self._planner((SKILL_OPTIMISM * self._verdict_rate, COST_OPTIMISM))
+    def _task_size(self, model: str, spent_usd: float | None) -> float:
+        if not spent_usd or model not in self.names:
+            return 1.0
+        return exp(SIZE_CARRY_OVER * (log(spent_usd) - self._knowledge[self.names.index(model)].log_cost))
 
-    def _planner(self, optimism: tuple[float, float]) -> Planner:
-        return Planner(self.ask.pool, self._knowledge, self.settings.worth, SUITE_RECALL * self._verdict_rate, optimism)
+    def _planner(self, terms: Terms) -> Planner:
+        return Planner(self.ask.pool, self._knowledge, terms)

@@ -54,7 +54,7 @@ class KnnSettings(Section, frozen=True):
 
 class RoutingSettings(Section, frozen=True):
     strategy: StrategyName = "session_cascade"
-    worth: Annotated[float, Meta(gt=0, le=1e6)] = 3.0
+    worth: Annotated[float, Meta(gt=0, le=1e6)] = 2.5
     """What a solved task is worth, as a multiple of what one task costs on the dearest model."""
     escalation: EscalationSettings = EscalationSettings()
     rescue: RescueSettings = RescueSettings()

@@ -30,8 +30,8 @@ class Strategy(ABC):
         """Where to open when escalation rules out the rungs below `floor`."""
         return floor
 
-    def after(self, tried: Sequence[Route]) -> list[Route]:
-        """The models to go on with, should these fail."""
+    def after(self, tried: Sequence[Route], spent_usd: float | None = None) -> list[Route]:
+        """The models to go on with, should these fail. `spent_usd` is what the last one's attempt cost."""
         highest = max(self.indexes(tried), default=-1)
         return spaced_above(self.ask.pool, highest, self.tries_left(tried)) if self.climbs else []
 
