@@ -1,3 +1,4 @@
+import gzip
 import json
 import socket
 import threading
@@ -108,6 +109,15 @@ def test_an_agent_that_hangs_up_ends_the_upstream_call(shunt, provider):
 
     assert provider.requests[0].hung_up.wait(10)
     assert [(call.ending, call.cost_usd) for call in shunt.await_events(Call)] == [("cancelled", None)]
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_stream_far_larger_than_the_buffers_arrives_whole(shunt, provider, compress):
+    event = b'data: {"choices":[{"index":0,"delta":{"content":"%b"}}]}\n\n' % (b"word " * 2000)
+    stream = event * 1000 + b"data: [DONE]\n\n"
+    headers = {"Content-Type": "text/event-stream"} | ({"Content-Encoding": "gzip"} if compress else {})
+    provider.script = lambda seen: Reply(body=gzip.compress(stream) if compress else stream, headers=headers)
+    assert shunt.start().ask(dialect="chat", stream=True).raw == stream
 
 
 def test_counting_tokens_asks_the_provider_or_estimates_and_opens_no_session(shunt, provider):

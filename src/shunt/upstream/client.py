@@ -12,6 +12,7 @@ from yarl import URL
 from shunt.config.addresses import is_loopback
 from shunt.errors import UpstreamDown
 from shunt.pool import Dialect, Provider
+from shunt.upstream.connector import Connector
 from shunt.upstream.credentials import CREDENTIAL_HEADERS
 
 PATHS: dict[Dialect, str] = {"messages": "/messages", "chat": "/chat/completions", "responses": "/responses"}
@@ -42,7 +43,7 @@ class Upstream:
     def __init__(self) -> None:
         self._kept_alive: set[str] = set()
         self.http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=90),
+            connector=Connector(limit=0, keepalive_timeout=90),
             timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )

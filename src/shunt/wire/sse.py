@@ -11,7 +11,8 @@ COMMENT = b": ping\n\n"
 
 _BLANK_LINES = (b"\n\n", b"\n\r\n", b"\r\r")
 _EVENT = re.compile(rb".*?(?:\n\n|\n\r\n|\r\r|\Z)", re.DOTALL)
-_ONE_SIMPLE_EVENT = re.compile(rb"(?:event: [\w.]+\n)?data: (\{.*\})\n\n").fullmatch
+_SIMPLE_EVENTS = re.compile(rb"(?:event: [\w.]+\n)?data: (\{.*\}|\[DONE\])\n\n|(?s:.+)").findall
+"""The data of one-line events. Anything else takes all that is left, and gives an empty last item."""
 
 
 def take_whole(pending: bytearray, chunk: bytes) -> bytes:
@@ -44,14 +45,10 @@ def is_comment(event: bytes) -> bool:
 
 def payloads(events: bytes) -> list[bytes]:
     """The data of each event. A comment gives an empty one, and any other event without data gives none."""
-    if simple := _ONE_SIMPLE_EVENT(events):
-        return [simple[1]]
-    found = []
-    for event in split(events):
-        simple = _ONE_SIMPLE_EVENT(event)
-        if (data := simple[1] if simple else data_of(event)) or is_comment(event):
-            found.append(data)
-    return found
+    simple: list[bytes] = _SIMPLE_EVENTS(events)
+    if simple and simple[-1]:
+        return simple
+    return [data for event in split(events) if (data := data_of(event)) or is_comment(event)]
 
 
 def named(data: Json) -> bytes:
