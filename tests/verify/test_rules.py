@@ -40,7 +40,8 @@ def test_only_a_test_that_passed_or_is_required_is_held_against_a_change():
         if ruling.row.verdict == "fail":
             assert ruling.tests
             tests = set(TESTS).intersection(ruling.tests)
-            assert all(status(evidence.before, test) == "passed" or test in evidence.required for test in tests)
+            for test in tests - evidence.required:
+                assert (status(evidence.before, test) or status(evidence.new_tests, test)) == "passed"
 
 
 def test_a_doubted_test_never_gives_a_verdict():

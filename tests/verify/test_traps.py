@@ -231,3 +231,16 @@ def test_a_repository_with_no_commit_yet_can_be_judged(project, tmp_path):
     repo = Repo(tmp_path / "new")
     repo.write({"calc.py": CALC, TESTS: UNITTEST[TESTS]})
     assert project(repo=repo).verdict(BREAKING) == ("fail", "broke")
+
+
+def test_a_baseline_from_before_a_dependency_was_installed_is_not_used(project, tmp_path, monkeypatch):
+    calc = project(with_test("import dependency"))
+    assert calc.verdict(BREAKING) == ("none", "already_red")
+    calc.write({tmp_path / "packages/dependency.py": ""})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
+    assert calc.verdict() == ("fail", "broke")
+
+
+def test_a_prompt_in_markdown_is_not_prose(project):
+    calc = project(with_test("assert open('prompts/system.md').read()") | {"prompts/system.md": "Add."})
+    assert calc.verdict({"prompts/system.md": ""}) == ("fail", "broke")

@@ -28,7 +28,7 @@ class Evidence(Struct, frozen=True):
     loosened: frozenset[str] = frozenset()
     """Old tests that lost an assertion, had one rewritten, or gained a way round them."""
     gutted: frozenset[str] = frozenset()
-    """Old tests that no longer assert anything."""
+    """Old tests that no longer assert anything, or that failed and merely lost an assertion."""
     writes_tests: bool = False
     """The change adds a file of tests, a test or an assertion."""
     uninstalled: frozenset[str] = frozenset()
@@ -36,6 +36,8 @@ class Evidence(Struct, frozen=True):
     flaky: frozenset[str] = frozenset()
     unreliable: frozenset[str] = frozenset()
     """Tests whose result follows the place or the time of the run, not the code."""
+    only_adds_files: bool = False
+    """Every piece of test code that changed is a new file."""
 
     def tests(self) -> list[str]:
         """A load error that hides no known test stands in as one."""
@@ -63,6 +65,13 @@ def output_of(report: Report | None, test: str) -> str:
     if report is None:
         return ""
     return report.cases[test].output if test in report.cases else _load_error(report, test) or ""
+
+
+def broken_and_gone(evidence: Evidence) -> list[str]:
+    """The old tests that the new code breaks, and that are no longer there under their old ids."""
+    old = evidence.before.cases if evidence.before else {}
+    gone = (test for test, case in old.items() if case.status == "passed" and state(evidence.after, test) == "absent")
+    return [test for test in gone if state(evidence.old_tests, test) in RED]
 
 
 def is_blank(report: Report | None) -> bool:

@@ -14,14 +14,17 @@ _PROSE = re.compile(
     r"|(?:^|/)(?:readme|licen[cs]e|copying|notice|authors|changelog|changes|history|news|notes|todo)(?:\.txt)?$",
     re.IGNORECASE,
 )
-_TEST_DATA = re.compile(r"(?:^|/)(?:tests?|spec|testdata|_*(?:fixtures|snapshots|tests)_*)/(?!readme)", re.IGNORECASE)
+_READ_BY_CODE = re.compile(
+    r"(?:^|/)(?:tests?|spec|test[-_]?data|goldens?|_*(?:fixtures|snapshots|tests)_*|prompts?|templates?)/(?!readme)",
+    re.IGNORECASE,
+)
 _MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "composer.json")
 _DECLARED_NAME = re.compile(r"""^\s*(?:"?name"?\s*[:=]\s*["']|module\s+)([^"'\s]+)""", re.MULTILINE)
 _COMMON_NAMES = {"src", "lib", "test", "tests", "spec", "conftest", "setup", "__init__", "index", "main"}
 
 
 def is_prose(path: str) -> bool:
-    return bool(_PROSE.search(path)) and not _TEST_DATA.search(path)
+    return bool(_PROSE.search(path)) and not _READ_BY_CODE.search(path)
 
 
 def reached(suites: Sequence[Suite], changed: Sequence[str], root: Path, store: Store, tree: str) -> list[Suite]:

@@ -21,7 +21,8 @@ _NAME = r"(?:[\w./-]{0,200}(?:test_|_test|\.test\.|\.spec\.|_spec|tests?/|::|(?-
 _NAMES = rf"{_NAME}(?:(?:, and |, | and ){_NAME}){{0,20}}"
 _TESTS = (
     r"(?:all (?:of )?)?(?:(?:the|my|our|these|those|this|that) )?(?P<red>(?:failing|failed|broken|red) )?(?:unit )?"
-    rf"(?P<noun>tests?(?: suite| failures?)?|specs?|suite)\b(?P<failing> that (?:are failing|is failing|fails?))?"
+    r"(?P<noun>tests?(?: suite| failures?)?|specs?|suite|pytest|(?:npm|cargo|go) test)\b"
+    r"(?P<failing> that (?:are failing|is failing|fails?))?"
     rf"(?: (?:in |under )?(?P<scope>{_NAMES}))?"
 )
 _TARGET = rf"(?:(?:the )?(?:failing )?(?P<names>{_NAMES})(?: tests?)?|{_TESTS})"
@@ -31,6 +32,12 @@ _ASKS = (
     re.compile(rf"{_START}(?P<mend>fix|repair|mend) {_TARGET}{_END}", re.IGNORECASE),
     re.compile(rf"{_START}(?:make sure|make|get|ensure)(?: that)? {_TARGET} {_GREEN}", re.IGNORECASE),
     re.compile(rf"\b(?:so|until|to make|to get)(?: that)? {_TARGET} {_GREEN}", re.IGNORECASE),
+    re.compile(rf"{_START}{_TARGET} (?:must|needs? to|ha(?:s|ve) to) (?:all )?pass{_END}", re.IGNORECASE),
+)
+_COMPLAINT = re.compile(
+    rf"(?:^|(?<=[.!?;] ))(?P<target>{_TARGET}) (?:(?:is|are) (?:still )?(?:failing|broken|red)|fails?)[.,;:!]\s+"
+    rf"(?:please |can you |could you )*fix (?:it|them|this|that){_END}",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -78,6 +85,7 @@ def required_by(demand: Demand) -> Required:
 
 def _asks(prompt: str) -> Iterator[re.Match[str]]:
     text = _QUOTED.sub("", prompt[:_PROMPT_CHARS]).replace("`", "").lstrip("\ufeff")
+    text = _COMPLAINT.sub(r"fix \g<target>", text.replace("\r", ""))
     for sentence in (" ".join(part.split()) for part in _SENTENCE_END.split(text)):
         if not _EXCEPTION.search(sentence):
             refusal = _REFUSAL.search(sentence)

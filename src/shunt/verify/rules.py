@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from shunt.events import Outcome
-from shunt.verify.evidence import RED, Evidence, bare_name, is_blank, output_of, state
+from shunt.verify.evidence import RED, Evidence, bare_name, broken_and_gone, is_blank, output_of, state
 from shunt.verify.judgement import Reason
 from shunt.verify.runners.base import Report
 
@@ -58,7 +58,10 @@ _MISSING_NAME = re.compile(
     r"|UndefinedFunctionError|Call to undefined|Class \S+ not found"
 )
 _UNWRITTEN = re.compile(r"cannot import name|No module named|undefined: ")
-_BAD_SYNTAX = re.compile(r"(?:Syntax|Indentation|Tab|Parse)Error(?!.*(?:provide an export|Named export))|syntax error")
+_BAD_SYNTAX = re.compile(
+    r"(?:Syntax|Indentation|Tab|Parse)Error(?!.*(?:provide an export|Named export))|syntax error|\.go:[\d:]+ expected "
+)
+_LOST_NAME = re.compile(r"NameError|ReferenceError")
 
 
 class Ruling(Struct, frozen=True):
@@ -111,7 +114,7 @@ def _doubted(evidence: Evidence, test: str, row: Row | None) -> Row | None:
 def _finding(evidence: Evidence, test: str, successors: "_Successors") -> Row | None:
     was, now = state(evidence.before, test), state(evidence.after, test)
     if now in RED:
-        return _red(evidence, test)
+        return _red(evidence, test, successors)
     unedited = state(evidence.old_tests or evidence.after, test)
     if was in ("absent", "skipped") or (was == "unloadable" and unedited == "absent"):
         return PROVED if now == "passed" and _fails_on_old_code(evidence, test) else None
@@ -127,11 +130,13 @@ def _finding(evidence: Evidence, test: str, successors: "_Successors") -> Row | 
     return None
 
 
-def _red(evidence: Evidence, test: str) -> Row:
+def _red(evidence: Evidence, test: str, successors: "_Successors") -> Row:
     was = state(evidence.before, test)
     if was == "passed" and not _written_ahead_of_the_code(evidence, test):
         return BROKE
     if was == "absent" and _fails_outside_any_test(evidence, test):
+        return BROKE
+    if was == "absent" and state(evidence.new_tests, test) == "passed" and successors.replaces_a_broken_test(test):
         return BROKE
     if test in evidence.required:
         return UNINSTALLED if test in evidence.uninstalled else STILL_FAILING
@@ -148,9 +153,10 @@ def _written_ahead_of_the_code(evidence: Evidence, test: str) -> bool:
     """The test as it was still passes, so it is the new test code that is red."""
     if state(evidence.old_tests, test) != "passed":
         return False
+    output = output_of(evidence.after, test)
     if state(evidence.after, test) == "failed":
-        return test in evidence.edited
-    return evidence.writes_tests and not _BAD_SYNTAX.search(output_of(evidence.after, test))
+        return test in evidence.edited and (evidence.writes_tests or not _LOST_NAME.search(output))
+    return evidence.writes_tests and (evidence.only_adds_files or not _BAD_SYNTAX.search(output))
 
 
 def _fails_on_old_code(evidence: Evidence, test: str) -> bool:
@@ -192,6 +198,14 @@ class _Successors:
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for test in new:
             self._by_name[bare_name(test)].append(test)
+        self._new = evidence.after.cases
+        broken = broken_and_gone(evidence)
+        self._broken_names = {bare_name(test) for test in broken}
+        self._broken_files = {self._old[test].file for test in broken}
+
+    def replaces_a_broken_test(self, test: str) -> bool:
+        beside = test in self._new and self._new[test].file in self._broken_files
+        return beside or bare_name(test) in self._broken_names
 
     def namesakes(self, test: str) -> list[str]:
         return self._by_name.get(bare_name(test), [])

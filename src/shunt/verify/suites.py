@@ -19,6 +19,7 @@ _PROJECT_SIGN = re.compile(
     r"(?:^|/)(?:tests?/|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
     r"|CMakeLists\.txt|requirements\.txt|[^/]*\.(?:toml|ini|cfg|gradle|kts|sln|slnx|[cf]sproj|vbproj|bats))$)"
 )
+_TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|test[-_]?data|goldens?)/")
 _NOT_A_SUITE = re.compile(
     r"\..*|_*(?:fixtures?|mocks)_*|testdata|examples?|samples?|templates?|vendor(?:ed)?|third[-_]?party|node_modules"
 )
@@ -51,7 +52,9 @@ class Suite:
         return _matches(path.rpartition("/")[2], self.runner.sources)
 
     def is_test(self, path: str) -> bool:
-        return path.startswith(self.folder) and _matches(path.removeprefix(self.folder), self.runner.tests)
+        own = path.removeprefix(self.folder)
+        is_data = bool(_TEST_DATA.search(own)) and not self.is_check
+        return path.startswith(self.folder) and (is_data or _matches(own, self.runner.tests))
 
     def is_setting(self, path: str) -> bool:
         return path.startswith(self.folder) and _matches(path.removeprefix(self.folder), self.runner.settings)

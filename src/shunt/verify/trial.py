@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from shunt.verify import rules
 from shunt.verify.edits import TestEdits
-from shunt.verify.evidence import RED, Evidence, View, is_blank, output_of, state
+from shunt.verify.evidence import RED, Evidence, View, broken_and_gone, is_blank, output_of, state
 from shunt.verify.lab import Lab, Result
 from shunt.verify.required import Required
 from shunt.verify.runners.base import Case, Report
@@ -24,7 +24,7 @@ _DOING: dict[View, str] = {
     "new_tests": "the new tests on the old code",
 }
 _RESTS_ON: dict[rules.Row, tuple[View, ...]] = {
-    rules.BROKE: ("before",),
+    rules.BROKE: ("before", "new_tests"),
     rules.REQUIRED_WEAKENED: ("old_tests", "before"),
     rules.STILL_FAILING: (),
     rules.WEAKENED: ("old_tests",),
@@ -71,7 +71,9 @@ class Trial:
         return Finding(self._suite, evidence, ruling, result.crash)
 
     def _gather(self, after: Report) -> Evidence:
+        self._edits.learn_from(after)
         before = self._baseline(after)
+        self._edits.learn_from(before or Report())
         evidence = Evidence(after, before)
         if before is not None and self._edits and self._question.before != self._question.after:
             evidence = self._cross(evidence, before)
@@ -87,7 +89,8 @@ class Trial:
         question = self._question
         if question.before == question.after:
             return after
-        if cached := self._lab.cached(self._suite, question.before):
+        cached = self._lab.cached(self._suite, question.before)
+        if cached and _missing_modules(cached.report) <= _missing_modules(after):  # Else one was installed since.
             self._remembered = True
             return _within(cached.report, after) if self._scope else cached.report
         all_passed = rules.decide(Evidence(after)).row is rules.GREEN
@@ -114,14 +117,16 @@ class Trial:
             new_tests = self._new_tests(before, after, old_tests)
         cases = {test: before.cases.get(test) or old_tests.cases[test] for test in (*affected, *old_tests.cases)}
         edited = {test: case for test, case in cases.items() if edits.edited(case)}
+        always_failed = {test for test in edited if state(before, test) == state(old_tests, test) == "failed"}
         return replace(
             evidence,
             old_tests=old_tests,
             new_tests=new_tests,
             edited=frozenset(edited),
             loosened=frozenset(t for t, c in edited.items() if state(old_tests, t) in RED and edits.loosened(t, c)),
-            gutted=frozenset(test for test, case in edited.items() if edits.gutted(test, case)),
-            writes_tests=edits.writes_tests,
+            gutted=frozenset(test for test, case in edited.items() if edits.gutted(test, case, test in always_failed)),
+            writes_tests=edits.writes_tests(),
+            only_adds_files=edits.only_adds_files(),
         )
 
     def _old_tests(self, before: Report, after: Report, affected: list[str]) -> Report:
@@ -140,6 +145,8 @@ class Trial:
             if case.status == "passed"
             and (state(old_tests, test) != "passed" or state(before, test) in ("absent", "skipped"))
         ]
+        if broken_and_gone(Evidence(after, before, old_tests)):  # It may have been moved or renamed.
+            wanted += [t for t in after.cases if state(after, t) == "failed" and state(before, t) == "absent"]
         if is_blank(before) or len(wanted) == len(after.cases):
             return self._look("new_tests", self._scope)
         return self._look("new_tests", wanted) if wanted else None
@@ -162,7 +169,7 @@ class Trial:
 
         def differing(view: View, times: int, live: bool = False) -> set[str]:
             first, lost = getattr(evidence, view), set[str]()
-            relevant = {t for t in left if view == "after" or row is rules.BROKE or state(first, t) != "absent"}
+            relevant = {test for test in left if _bears_on(evidence, row, view, test)}
             for _ in range(times):
                 if wanted := sorted(relevant - lost):
                     again = self._again(view, wanted if alone else self._scope, live)
@@ -211,6 +218,19 @@ class Trial:
         if in_the_tree:
             return not dot  # The project itself is not installed. A missing part of it is still to be written.
         return not any(file.endswith(f"test_{top}.py") for file in self._lab.files)
+
+
+def _bears_on(evidence: Evidence, row: rules.Row, view: View, test: str) -> bool:
+    if view == "after" or (row is rules.BROKE and view == "before"):
+        return True
+    if row is rules.BROKE and state(evidence.before, test) != "absent":
+        return False
+    return state(getattr(evidence, view), test) != "absent"
+
+
+def _missing_modules(report: Report) -> set[str]:
+    outputs = (*report.load_errors.values(), *(case.output for case in report.cases.values()))
+    return {found[0] for output in outputs if (found := _NOT_INSTALLED.search(output))}
 
 
 def _same(first: Report, again: Report, test: str) -> bool:

@@ -74,6 +74,14 @@ def test_neither_a_harmless_edit_nor_a_test_written_first_is_blamed(project, fol
     assert verify(repo)["reason"] == "red_test_added"
 
 
+@pytest.mark.parametrize("statement", ["Div(4, 2)", "x := ", "if {"], ids=["unwritten", "no operand", "no condition"])
+def test_a_new_file_that_does_not_compile_and_asserts_nothing_is_a_red_test_added(statement, folder):
+    repo = commit(BY_RUNNER["go test"], folder)
+    test = f"func TestDiv(t *testing.T) {{ {statement} }}\n"
+    write_files(folder, {"div_test.go": f'package calc\nimport "testing"\n{test}'})
+    assert verify(repo)["reason"] == "red_test_added"
+
+
 @each_project
 def test_a_selection_leaves_out_unrelated_tests(project, folder):
     set_up(project, folder, WRONG)

@@ -68,8 +68,6 @@ class Runner:
     """Whether a run also takes in the projects of the same kind below its folder."""
     settings: tuple[str, ...] = ()
     """Like `tests`, for files that can deselect tests. They go with the tests when old tests run on new code."""
-    inline_tests: str | None = None
-    """A regular expression for where test code starts in a source file. It runs to the end of that file."""
     selects_files: bool = False
     """Whether `Run.only` may also hold the paths of test files."""
 

@@ -19,7 +19,6 @@ class CargoTest(Runner):
     name = "cargo test"
     sources = ("*.rs", "Cargo.toml", "Cargo.lock")
     tests = ("tests/*", "*/tests/*", "*/tests.rs", "*_test.rs", "*_tests.rs")
-    inline_tests = r"^#\[cfg\(test\)\]\s*mod \w+ \{"
 
     def stands_alone(self, folder: Path) -> bool:
         return not any(_WORKSPACE.search(text_of(parent / "Cargo.toml")) for parent in folder.parents)

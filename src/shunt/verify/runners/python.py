@@ -65,7 +65,7 @@ class PythonRunner(Runner):
             elif cases.get(test, crashed) is crashed or cases[test].status != "failed":
                 file = record.get("file") or test.partition("::")[0]
                 cases[test] = Case(event, record["output"], file, record["seconds"])
-        if not finished and (cases or "Traceback" in output or "while loading conftest" in output):
+        if not finished:
             load_errors[""] = output[-4000:]
         return Report(cases, load_errors)
 

@@ -1,0 +1,136 @@
+"""Changes that touch test code, which must not be taken for changes of behaviour, nor hide one."""
+
+import pytest
+
+from shunt.verify import assertions, inline
+from tests.support.repos import BROKEN_CALC, CALC, TEST_CALC
+
+TESTS = "tests/test_calc.py"
+BREAKING = {"calc.py": BROKEN_CALC}
+CHECK = "self.assertEqual(add(2, 3), 5)"
+CASE = (
+    f"import unittest\nfrom calc import add\n\nclass T(unittest.TestCase):\n    def test_add(self):\n        {CHECK}\n"
+)
+UNITTEST = {"pytest.ini": None, TESTS: CASE}
+FIX = "Fix the failing tests."
+
+
+def test_editing_a_doctest_to_expect_the_bug_proves_nothing(project):
+    source = 'def add(a, b):\n    """\n    >>> add(2, 3)\n    5\n    """\n    return a * b\n'
+    calc = project({"calc.py": source, TESTS: None, "pytest.ini": "[pytest]\naddopts = --doctest-modules\n"})
+    assert calc.verdict({"calc.py": source.replace("5", "6")}) == ("none", "expectations_changed")
+
+
+def test_a_file_of_tests_is_test_code_whatever_it_is_called(project):
+    calc = project(UNITTEST | BREAKING | {TESTS: CASE.replace(CHECK, "pass"), "testcalc.py": CASE})
+    assert calc.verdict({"testcalc.py": CASE.replace("5", "6")}) == ("none", "expectations_changed")
+
+
+def test_expected_values_in_a_fixtures_folder_are_test_code(project):
+    reading = CASE.replace("5", "int(open('fixtures/sum').read())")
+    calc = project(UNITTEST | BREAKING | {TESTS: reading, "fixtures/sum": "5"})
+    assert calc.verdict({"fixtures/sum": "6"}) == ("none", "expectations_changed")
+
+
+@pytest.mark.parametrize(
+    ("files", "heir"),
+    [
+        ({TESTS: CASE.replace("test_add", "test_sum")}, "test_calc.T.test_sum"),
+        ({TESTS: None, "tests/test_sums.py": CASE}, "test_sums.T.test_add"),
+    ],
+    ids=["renamed", "moved"],
+)
+def test_a_break_is_followed_to_the_tests_new_name(project, files, heir):
+    judgement = project(UNITTEST, rerun_confirmations=1).judge(BREAKING | files)
+    assert (judgement.reason, judgement.broke) == ("broke", (heir,))
+
+
+def test_replacing_a_test_with_one_that_never_passed_is_no_break(project):
+    replaced = CASE.replace("test_add", "test_power").replace("5", "8")
+    assert project(UNITTEST).verdict(BREAKING | {TESTS: replaced}) == ("none", "tests_weakened")
+
+
+def test_swallowing_the_one_assertion_that_fails_is_not_fixing_it(project):
+    start = CASE + "        self.assertEqual(add(0, 0), 0)\n"
+    swallowed = start.replace(CHECK, f"try:\n            {CHECK}\n        except AssertionError:\n            pass")
+    calc = project(UNITTEST | BREAKING | {TESTS: start})
+    assert calc.verdict({TESTS: swallowed}, prompt=FIX) == ("fail", "tests_weakened")
+
+
+def test_removing_an_import_that_a_test_needs_broke_it(project):
+    assert project(UNITTEST).verdict({TESTS: CASE.replace("from calc import add", "")}) == ("fail", "broke")
+
+
+def test_a_new_file_that_does_not_compile_and_asserts_nothing_is_a_red_test_added(project):
+    assert project(UNITTEST).verdict({"tests/test_new.py": "def test_new(:\n"}) == ("none", "red_test_added")
+
+
+def test_code_that_kills_the_runner_broke_although_tests_changed_too(project):
+    files = {"calc.py": "import os\nos._exit(0)\n" + CALC, TESTS: CASE + "# tidied\n"}
+    assert project(UNITTEST).verdict(files) == ("fail", "broke")
+
+
+def test_settings_that_no_longer_parse_broke_the_tests(project):
+    assert project({TESTS: TEST_CALC}).verdict({"pytest.ini": "[pytest\n"}) == ("fail", "broke")
+
+
+@pytest.mark.parametrize(
+    ("new", "weakened"),
+    [
+        ("try:\n  assert f() == 5\nexcept Exception as e:\n  print(e)", True),
+        ("try:\n  assert f() == 5\nexcept: pass", True),
+        ("try {\n  assert f() == 5\n} catch (e) {}", True),
+        ("with suppress(AssertionError):\n  assert f() == 5", True),
+        ("if False:\n  assert f() == 5", True),
+        ("print(f() == 5)", True),
+        ("# assert f() == 5", True),
+        ("assert f() is not None", True),
+        ("assert f() == 6", False),
+        ("same(f(), 6)", False),
+        ("try:\n  assert f() == 5\nfinally:\n  pass", False),
+        ("try:\n  assert f() == 5\nexcept KeyError:\n  pass", False),
+        ("try:\n  assert f() == 5\nexcept AssertionError:\n  log()\n  raise", False),
+        ("try {\n  assert f() == 5\n} catch (e) {\n  done(e);\n}", False),
+    ],
+)
+def test_an_assertion_counts_only_while_it_can_fail(new, weakened):
+    kept = ["assert g()"]
+    assert assertions.is_thinned([*kept, "assert f() == 5"], kept + new.splitlines()) == weakened
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("def t():\n  assert f() is None", "def t():\n  assert f() is not None"),
+        ("def t():\n  assert f() == 10", "def t():\n  assert f() == 1"),
+        ("def t():\n  self.assertEqual(2, f())", "def t():\n  self.assertEqual(1, f())"),
+        ("def t():\n  with raises(KeyError):\n    f()", "def t():\n  f()"),
+        ("def t():\n  assert f('a')", "def t():\n  text = '''\na\n'''\n  assert f(text)"),
+        ("def t():\n  assert f()", "def t():\n# Why `f?\n  assert f()"),
+        ("it('t', () => {\n  expect(f()).toBe(5);\n});", "it('t', () => expect(f()).toBe(5));"),
+    ],
+)
+def test_a_test_that_is_corrected_or_laid_out_anew_is_not_weakened(old, new):
+    [before], [after] = (assertions.bodies_of("t", text.splitlines()) for text in (old, new))
+    assert not assertions.is_gutted(before, after)
+    assert not assertions.is_thinned(before, after)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (
+            "a.py",
+            'X = """CODE"""\ndef f():\n    """CODE."""\ndef g():\n    """\n    >>> g()\n    TEST\n    """\n    CODE\n',
+        ),
+        ("a.rs", "/// CODE\nfn f() {}\n/// ```\n/// TEST\n/// ```\n#[inline]\nfn g() { CODE }\n"),
+        ("a.rs", "CODE\n#[cfg(test)]\nmod tests {\n    fn t() {\n\n        TEST\n    }\n}\nfn later() { CODE }\n"),
+        ("a.rs", "CODE\n#[cfg(test)]\nmod tests {\nfn t() {\n}\nTEST\n}\n"),
+    ],
+)
+def test_tests_inside_a_source_file_are_told_from_its_code(path, text, newline):
+    def version(code, test):
+        return text.replace("CODE", code).replace("TEST", test).replace("\n", newline)
+
+    assert inline.with_tests_of(path, version("new", "newer"), version("old", "old")) == version("new", "old")
