@@ -62,6 +62,7 @@ def test_the_users_edits_between_and_after_turns_are_neither_judged_nor_undone(s
     chat.turn({"calc.py": HARMLESS + "E = 2\n", "new.py": "agent = 1\n"})
     shunt.await_events(Attempt, 2)
     repo.write({"tests/test_mine.py": "def test_mine():\n    assert False\n"})
+    chat.say("CRITICAL: Respond with TEXT ONLY. What was done?")
 
     assert verdicts(shunt, "s") == [("pass", "no_regression")] * 2
     repo.git("apply", "-R", stdin=shunt.run("diff", "last").stdout.encode())

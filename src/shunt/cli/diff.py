@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.paths import data_dir, ledger_path
 from shunt.errors import NotFound
-from shunt.events import Attempt
+from shunt.events import Attempt, Verdict
 from shunt.ledger import queries
 from shunt.ledger.store import Ledger
 from shunt.reports import words
@@ -36,6 +36,8 @@ def command(name: str, as_json: bool) -> None:
         print_json({"session_id": session_id, "patch": patch.decode(errors="replace"), "left_out": left_out})
         return
     sys.stdout.buffer.write(patch)
+    if patch and any(isinstance(event, Verdict) and event.reason == "interrupted" for event in events):
+        print_lines(["A turn was cut short, so this may include edits of yours from just after it."], err=True)
     if left_out:
         print_lines([f"Left out, since somebody else changed them during a turn: {words.some(left_out, 5)}"], err=True)
     elif not patch:

@@ -85,7 +85,7 @@ class Watch:
         if call.kind == "main":
             turn.ended = call.ending == "completed" and call.stop_reason not in ("tool_use", "paused")
             turn.decision_id = call.decision_id
-        if turn.by_tools and call.kind == "side":
+        if turn.by_tools and call.kind in ("side", "compaction"):
             return
         turn.unsettled = True
         if not turn.by_tools:
