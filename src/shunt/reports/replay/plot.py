@@ -5,8 +5,10 @@ from pathlib import Path
 
 from shunt.errors import BadInput
 from shunt.reports.replay.compare import Comparison
+from shunt.reports.replay.score import Score
 
 FORMATS = (".png", ".svg", ".pdf")
+MAX_NAMED = 10
 
 
 def check_plot(path: Path) -> None:
@@ -27,7 +29,8 @@ def save_plot(comparison: Comparison, path: Path) -> None:
     for name, each in comparison.models.items():
         point = (each.cost_usd, 100 * each.pass_rate)
         axes.plot(*point, ".", color="0.55")
-        axes.annotate(name, point, (4, -10), textcoords="offset points", color="0.4", size=7, parse_math=False)
+        if len(comparison.models) <= MAX_NAMED or not _is_beaten(each, comparison):
+            axes.annotate(name, point, (4, -10), textcoords="offset points", color="0.4", size=7, parse_math=False)
     for (name, each), marker in zip(comparison.policies.items(), "v^sDoP", strict=False):
         costs = [[abs(bound - each.cost_usd)] for bound in each.cost_usd_interval]
         rates = [[100 * abs(bound - each.pass_rate)] for bound in each.pass_rate_interval]
@@ -42,3 +45,10 @@ def save_plot(comparison: Comparison, path: Path) -> None:
         figure.savefig(path)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
+
+
+def _is_beaten(model: Score, comparison: Comparison) -> bool:
+    """In a crowd, such a model goes unnamed so that the other names can be read."""
+    return any(
+        each.pass_rate > model.pass_rate and each.cost_usd < model.cost_usd for each in comparison.models.values()
+    )
