@@ -32,7 +32,7 @@ class Database:
                 _create_privately(path)
             target = _read_only_uri(path) if read_only else path
             self._connection = sqlite3.connect(
-                target, busy_seconds, isolation_level=None, check_same_thread=False, uri=read_only
+                target, timeout=busy_seconds, isolation_level=None, check_same_thread=False, uri=read_only
             )
         except (OSError, sqlite3.Error) as error:
             raise self._unavailable(error) from error
