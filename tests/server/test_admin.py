@@ -90,3 +90,12 @@ def test_mounting_the_routes_imports_no_report_or_template_engine():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"shunt.server.admin", "shunt.server.metrics"} <= set(loaded)
     assert not {"jinja2", "prometheus_client", "numpy", "shunt.reports"} & set(loaded)
+
+
+def test_a_reply_can_be_rated_and_looked_up_as_soon_as_it_arrives(shunt):
+    server = shunt.start()
+    for _ in range(3):
+        reply = server.ask(session="s1").json["id"]
+        assert server.send("POST", FEEDBACK, {"rating": "too-low", "message_id": reply}).status == 200
+        reply = server.ask(session="s1").json["id"]
+        assert server.send("GET", f"/admin/sessions/s1/label?message={reply}").json["messageId"] == reply

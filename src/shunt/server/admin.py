@@ -1,5 +1,7 @@
 """The admin API's routes. What they answer is in `admin_answers`, which is imported on first use."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import web
 
 from shunt.config.load import Config
@@ -11,7 +13,11 @@ MAX_FEEDBACK_BYTES = 4096
 _SESSION = "/admin/sessions/{session:[^/]+}"
 
 
-def admin_routes(config: Config, *, accept_feedback: bool) -> list[web.RouteDef]:
+def admin_routes(
+    config: Config, *, accept_feedback: bool, flush: Callable[[], Awaitable[None]] | None = None
+) -> list[web.RouteDef]:
+    """`flush` writes what this process has recorded, since a client may name a reply the moment that it has it."""
+
     async def reply(request: web.Request, name: str, body: bytes = b"") -> web.Response:
         def work(ledger: Ledger) -> bytes:
             from shunt.server.admin_answers import Asked, answer
@@ -19,6 +25,8 @@ def admin_routes(config: Config, *, accept_feedback: bool) -> list[web.RouteDef]
             asked = Asked(ledger, config, request.match_info.get("session", ""), request.query, body)
             return answer(name, asked)
 
+        if flush and "session" in request.match_info:
+            await flush()
         return private_reply(await from_ledger(config.ledger_path, work), "application/json")
 
     def get(path: str, name: str) -> web.RouteDef:

@@ -24,7 +24,7 @@ def build_app(loop: Loop, token: str | None) -> web.Application:
             *model_routes(loop),
             _health_route(loop),
             *([_hook_route(loop.rescuer)] if loop.rescuer else []),
-            *admin_routes(loop.config, accept_feedback=accept_feedback),
+            *admin_routes(loop.config, accept_feedback=accept_feedback, flush=loop.journal.sync),
             *metrics_routes(loop.config),
             *dashboard_routes(loop.config, accept_feedback=accept_feedback),
             web.route("*", "/{path:.*}", _not_found),
