@@ -23,7 +23,8 @@ def test_the_demo_says_it_is_scripted_and_shows_a_rescue_and_an_escalation(shunt
 def test_doctor_shows_the_command_that_would_run_and_fails_on_a_bad_config(shunt):
     calc_repo(shunt.cwd)
     report = shunt.json("doctor")
-    assert any("would run" in check["message"] and "pytest" in check["message"] for check in report["checks"])
+    (shown,) = [check["message"] for check in report["checks"] if "-m pytest" in check["message"]]
+    assert shown.startswith("would run")
 
     shunt.set_router(budget={"max_daily": 1})
     done = shunt.run("doctor")
@@ -32,3 +33,8 @@ def test_doctor_shows_the_command_that_would_run_and_fails_on_a_bad_config(shunt
 
 def test_version(shunt):
     assert shunt.run("--version").stdout == f"shunt {__version__}\n"
+
+
+def test_a_misspelt_command_gets_the_nearest_name(shunt):
+    done = shunt.run("explian")
+    assert (done.returncode, "'explain'" in done.stderr) == (2, True)

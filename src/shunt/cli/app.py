@@ -70,7 +70,12 @@ class Commands(click.Group):
             raise Refusal(str(error)) from None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+# The empty commands give click the names to suggest for a misspelt one.
+@click.group(
+    cls=Commands,
+    commands=[click.Command(name) for name in COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, message="shunt %(version)s")
 def app() -> None:
     """Route coding agents to the cheapest model that gets the tests to pass."""

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from shunt.agents import AGENTS
 from shunt.cli.output import json_option, print_json, print_lines
-from shunt.cli.setup import pools, warnings
+from shunt.cli.setup import warnings
 from shunt.config.load import Config, load_config
 from shunt.config.presets import AGENT_VENDORS
 from shunt.config.settings import by_dotted_key
@@ -63,7 +63,7 @@ def _config(config: Config) -> Iterator[tuple[bool, str]]:
 
 def _pool(config: Config) -> Iterator[tuple[bool, str]]:
     keyring = Keyring(config)
-    for pool in pools(config).values():
+    for pool in config.pools().values():
         yield True, " < ".join(model.name for model in pool.models) + f" ({config.sources['models']})"
         for provider in {model.provider.name: model.provider for model in pool.models}.values():
             if not keyring.can_call(provider, None) and provider.vendor in AGENT_VENDORS:
@@ -75,8 +75,10 @@ def _capture(config: Config) -> Iterator[tuple[bool, str]]:
     if shutil.which("git") is None:
         raise ShuntError("git is not on PATH, so nothing can be verified. Install it.")
     for agent, site in arm_sites(config, [None, *config.settings.capture.work_dirs], None).items():
-        yield site.arming.armed, f"for {agent}: {site.arming.summary}" if agent else site.arming.summary
-        yield from ((True, f"would run: {command}") for command in site.arming.commands)
+        arming = site.arming
+        state = f"armed by {arming.layer} in {site.worktree}" if arming.armed else arming.summary
+        yield arming.armed, f"for {agent}: {state}" if agent else state
+        yield from ((True, f"would run: {command}") for command in arming.commands)
 
 
 def _ledger(config: Config) -> Iterator[tuple[bool, str]]:

@@ -9,7 +9,6 @@ from shunt.cli.output import plain
 from shunt.config.load import Config
 from shunt.config.presets import AGENT_VENDORS
 from shunt.loop.sites import Site
-from shunt.pool import Pool
 from shunt.upstream.credentials import Keyring
 
 
@@ -18,14 +17,9 @@ def consent() -> Callable[[str], bool] | None:
     return (lambda question: click.confirm(plain(question), default=True, err=True)) if at_terminal else None
 
 
-def pools(config: Config) -> dict[str, Pool]:
-    if config.custom_pool:
-        return {"Pool": config.custom_pool}
-    return {f"Pool for {vendor}": config.pool(vendor) for vendor in AGENT_VENDORS}
-
-
 def setup_lines(config: Config, sites: dict[str | None, Site]) -> Iterator[str]:
-    for title, pool in pools(config).items():
+    for vendor, pool in config.pools().items():
+        title = f"Pool for {vendor}" if vendor else "Pool"
         yield f"{title} ({config.sources['models']}): " + " < ".join(model.name for model in pool.models)
     yield f"Strategy ({config.sources['router.strategy']}): {config.settings.strategy}"
     for agent, site in sites.items():

@@ -13,7 +13,7 @@ from shunt.config import paths
 from shunt.config.addresses import check_key_name, checked_url, is_private_in_transit
 from shunt.config.catalog import DEFAULT_POOLS, known_model
 from shunt.config.models import read_pool
-from shunt.config.presets import JUDGES
+from shunt.config.presets import AGENT_VENDORS, JUDGES
 from shunt.config.providers import read_providers
 from shunt.config.schema import Place, fields_of, read_fields
 from shunt.config.settings import RouterSettings, Settings, by_dotted_key
@@ -60,6 +60,17 @@ class Config:
             models = (known_model(model_id, self.providers[vendor]) for model_id in DEFAULT_POOLS[vendor])
             self._default_pools[vendor] = Pool.of(models)
         return self._default_pools[vendor]
+
+    def pools(self) -> dict[str | None, Pool]:
+        """Every pool that an agent can be given, by vendor. The user's own is under None."""
+        if self.custom_pool:
+            return {None: self.custom_pool}
+        return {vendor: self.pool(vendor) for vendor in AGENT_VENDORS}
+
+    def key_variables(self) -> set[str]:
+        """The names of the variables that hold keys, which no test run may see."""
+        names = [provider.api_key_env_var for provider in self.providers.values()]
+        return {name for name in (*names, self.settings.judge.api_key_env_var) if name}
 
     def model(self, name: str, vendor: str) -> Model | None:
         """A model asked for by name. One from outside the pool is served only by a provider that the pool uses."""
