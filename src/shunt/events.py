@@ -148,6 +148,11 @@ class Call(Record, frozen=True, kw_only=True, tag="call"):
     prompt_digest: str | None = None
     """Tells, after a restart, whether the next request belongs to the same turn."""
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the reply leaves the agent nothing more to do."""
+        return self.ending == "completed" and self.stop_reason not in ("tool_use", "paused")
+
 
 class Signal(Record, frozen=True, kw_only=True, tag="signal"):
     decision_id: str

@@ -24,7 +24,6 @@ from shunt.verify.arming import arm
 from shunt.verify.workspace import Workspace, find_workspace
 
 _SHOWN = ("router.strategy", "router.worth", "router.escalation.", "router.rescue.", "router.exploration.")
-_VENDORS = ("anthropic", "openai")
 
 
 class Setting(Struct):
@@ -49,7 +48,11 @@ class State(Struct):
 
 
 @click.command()
-@click.option("--work-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="The repository.")
+@click.option(
+    "--work-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The repository. By default, the one you are in.",
+)
 @json_option
 def command(work_dir: Path | None, as_json: bool) -> None:
     """Show a repository's ladder, its recent failures and what the next decision would be. Changes nothing."""
@@ -69,9 +72,7 @@ def _state(config: Config, work_dir: Path | None) -> State:
             router, _ = load_router(ledger, config.settings)
     values = by_dotted_key(config.settings, "router.")
     settings = {key: Setting(value, config.sources[key]) for key, value in values.items() if key.startswith(_SHOWN)}
-    pools = (
-        {"models.yaml": config.custom_pool} if config.custom_pool else {name: config.pool(name) for name in _VENDORS}
-    )
+    pools = {vendor or "models.yaml": pool for vendor, pool in config.pools().items()}
     return State(repository, armed, settings, [_pool_state(router, *each, repository, armed) for each in pools.items()])
 
 

@@ -43,7 +43,7 @@ class Listing(Struct):
 def command(as_json: bool) -> None:
     """List the pool, cheapest first, with prices, keys and health. It calls no provider."""
     config = load_config()
-    pools = [config.custom_pool] if config.custom_pool else [config.pool(vendor) for vendor in AGENT_VENDORS]
+    pools = config.pools().values()
     with Ledger(config.ledger_path) as ledger:
         health = model_health(ledger)
     listings = [_listing(model, config, health.get(model.name)) for pool in pools for model in pool.models]

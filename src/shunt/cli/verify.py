@@ -46,9 +46,7 @@ def _judge(config: Config, base: str, demand: Demand) -> Judgement:
     workspace = named_workspace(capture.work_dir, layer, here) if capture.work_dir else find_workspace(here)
     if not workspace:
         return Judgement("none", "not_armed", detail=f"{here} is not in a git repository. Pass --work-dir.")
-    keys = [provider.api_key_env_var for provider in config.providers.values()]
-    hidden = set(filter(None, [*keys, config.settings.judge.api_key_env_var]))
-    verifier = Verifier(workspace, capture, config.data_dir, hidden)
+    verifier = Verifier(workspace, capture, config.data_dir, config.key_variables())
     verifier.snapshots.prune(time.time())
     before, after = verifier.snapshots.of_revision(base), verifier.snapshots.take()
     return verifier.judge(before, after, demand, progress=lambda step: print_lines([step], err=True))

@@ -74,7 +74,7 @@ class Session:
         self.turn, self.prompt_digest = call.turn, call.prompt_digest or self.prompt_digest
         self.resumed = False
         self.last_call_failed = call.ending not in ("completed", "cancelled")
-        self.turn_ended = call.ending == "completed" and call.stop_reason not in ("tool_use", "paused")
+        self.turn_ended = call.is_final
         self.uses_tools = self.uses_tools or call.stop_reason == "tool_use"
         self.served_name = call.fingerprint or self.served_name
         if call.usage:

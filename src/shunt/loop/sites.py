@@ -21,8 +21,7 @@ class Site:
         workspace = arming.workspace
         self.repository = str(workspace.common_dir) if workspace else None
         self.worktree = str(workspace.root) if workspace else None
-        keys = [provider.api_key_env_var for provider in config.providers.values()]
-        hidden = [name for name in (*keys, config.settings.judge.api_key_env_var) if name]
+        hidden = config.key_variables()
         self.verifier = Verifier(workspace, config.settings.capture, config.data_dir, hidden) if workspace else None
         self._one_at_a_time = asyncio.Lock()
         self._started = 0

@@ -83,7 +83,7 @@ class Watch:
         if turn is None or call.turn != turn.number:
             return
         if call.kind == "main":
-            turn.ended = call.ending == "completed" and call.stop_reason not in ("tool_use", "paused")
+            turn.ended = call.is_final
             turn.decision_id = call.decision_id
         if turn.by_tools and call.kind in ("side", "compaction"):
             return

@@ -6,14 +6,10 @@ from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.load import Config
 from shunt.pool import Pool
 
-AGENT_VENDORS = ("anthropic", "openai")
-
 
 def pools_in_use(config: Config, models: Collection[str]) -> list[Pool]:
     """Those that hold any of these models; when none does, those that an agent would be given."""
-    if config.custom_pool:
-        return [config.custom_pool]
-    pools = [config.pool(vendor) for vendor in AGENT_VENDORS]
+    pools = list(config.pools().values())
     return [pool for pool in pools if any(map(pool.find, models))] or pools
 
 

@@ -33,6 +33,10 @@ class Target(Struct, frozen=True):
         return self.dialect in self.quirks.core_only
 
     @property
+    def can_force_call(self) -> bool:
+        return self.model.forced_tool_choice and "tool_choice" not in self.quirks.refused_fields
+
+    @property
     def cache_key(self) -> str:
         """Names the session to a provider without giving its id away."""
         return digest(self.session_id, size=32)

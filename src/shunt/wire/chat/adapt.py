@@ -134,7 +134,7 @@ def _add_instruction(draft: Draft, text: str) -> None:
 
 
 def _fit_tool_choice(draft: Draft) -> None:
-    if draft.target.model.forced_tool_choice and "tool_choice" not in draft.target.quirks.refused_fields:
+    if draft.target.can_force_call:
         return
     choice = draft.get("tool_choice")
     function = choice.get("function") if isinstance(choice, dict) else None

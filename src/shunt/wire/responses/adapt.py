@@ -81,7 +81,7 @@ def _fit_effort(draft: Draft) -> None:
 
 
 def _fit_tool_choice(draft: Draft) -> None:
-    if draft.target.model.forced_tool_choice and "tool_choice" not in draft.target.quirks.refused_fields:
+    if draft.target.can_force_call:
         return
     choice = draft.get("tool_choice")
     name = choice.get("name") if isinstance(choice, dict) else None
