@@ -68,6 +68,10 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except ShuntError as error:
             raise Refusal(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise Refusal(f"Cannot use {error.filename}: {error.strerror}. Check it and its permissions.") from None
 
 
 # The empty commands give click the names to suggest for a misspelt one.

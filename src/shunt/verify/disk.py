@@ -13,15 +13,22 @@ from typing import TypeVar
 
 import msgspec
 
+from shunt.errors import ShuntError
+
 T = TypeVar("T")
 
 
 def private_folder(data_dir: Path, name: str) -> Path:
     folder = data_dir.resolve() / name
-    if not (folder / ".gitignore").exists():
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")  # The data folder may lie inside a worktree.
+    try:
+        if not (folder / ".gitignore").exists():
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")  # The data folder may lie inside a worktree.
+    except OSError as error:
+        raise ShuntError(
+            f"Cannot keep data in {data_dir}: {error.strerror}. Mend that, or set SHUNT_DATA_DIR."
+        ) from None
     return folder
 
 
