@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from shunt.agents import AGENTS
 from shunt.cli.output import json_option, print_json, print_lines
-from shunt.cli.setup import warnings
+from shunt.cli.setup import warnings, work_dir_option
 from shunt.config.load import Config, load_config
 from shunt.config.presets import AGENT_VENDORS
 from shunt.config.settings import by_dotted_key
@@ -27,7 +27,7 @@ class Check(Struct):
 
 
 @click.command()
-@click.option("--work-dir", metavar="PATH", help="The repository to check. By default, the one you are in.")
+@work_dir_option
 @json_option
 def command(work_dir: str | None, as_json: bool) -> None:
     """Check the set-up. It runs no tests and calls no provider. Exits 1 on an error."""

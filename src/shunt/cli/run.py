@@ -9,7 +9,7 @@ from shunt.agents import AGENTS
 from shunt.agents.launch import Agent
 from shunt.cli.logs import log_to
 from shunt.cli.output import plain, print_lines
-from shunt.cli.setup import consent, warnings
+from shunt.cli.setup import consent, strategy_option, warnings, work_dir_option
 from shunt.config.load import Config, load_config
 from shunt.errors import LedgerUnavailable
 from shunt.ledger import queries
@@ -26,9 +26,9 @@ LOG_BYTES = 5_000_000
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--until-green", is_flag=True, help="Require every test to pass, also those that were red before.")
-@click.option("--no-rescue", is_flag=True, help="Keep one route for the whole session.")
-@click.option("--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in.")
-@click.option("--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier.")
+@click.option("--no-rescue", is_flag=True, help="Send failed work back, but never hand it to another model.")
+@work_dir_option
+@strategy_option
 @click.argument("agent_name", metavar="AGENT", type=click.Choice(list(AGENTS)))
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def command(

@@ -11,6 +11,13 @@ from shunt.config.presets import AGENT_VENDORS
 from shunt.loop.sites import Site
 from shunt.upstream.credentials import Keyring
 
+work_dir_option = click.option(
+    "--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in."
+)
+strategy_option = click.option(
+    "--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier."
+)
+
 
 def consent() -> Callable[[str], bool] | None:
     at_terminal = sys.stdin.isatty() and sys.stderr.isatty()

@@ -12,7 +12,7 @@ from shunt.agents import AGENTS
 from shunt.agents.launch import Paste, past_any_proxy, smallest_window
 from shunt.cli.logs import log_to
 from shunt.cli.output import print_lines
-from shunt.cli.setup import consent, setup_lines
+from shunt.cli.setup import consent, setup_lines, strategy_option, work_dir_option
 from shunt.config.load import Config, load_config
 from shunt.loop.core import Loop
 from shunt.loop.sites import Site, arm_sites
@@ -20,10 +20,10 @@ from shunt.server import proxy
 
 
 @click.command()
-@click.option("--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in.")
+@work_dir_option
 @click.option("--host", help="127.0.0.1 by default. Beyond loopback, SHUNT_TOKEN is needed.")
 @click.option("--port", type=int, help="8080 by default; 0 takes a free one.")
-@click.option("--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier.")
+@strategy_option
 def command(work_dir: str | None, host: str | None, port: int | None, strategy: str | None) -> None:
     """Serve any client: route its sessions, verify their work, and escalate when a failure recurs."""
     config = load_config({"host": host, "port": port, "router.strategy": strategy, "router.capture.work_dir": work_dir})
