@@ -156,6 +156,7 @@ def test_an_agent_cannot_flag_its_own_work(shunt):
         done = shunt.run("flag", "s", "good", **{mark: "1"})
         assert (done.returncode, "Only a person" in done.stderr) == (2, True)
     assert shunt.json("explain", "s")["verdicts"] == []
+    assert "Only a person" in shunt.run("rate", "s", "appropriate", CLAUDECODE="1").stderr
 
 
 def test_windows_vision_and_tools_are_respected_when_routing(shunt):

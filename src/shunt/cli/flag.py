@@ -1,13 +1,11 @@
-import os
 import time
 from pathlib import Path
 
 import click
 
-from shunt.agents import inside_agent
 from shunt.cli.output import json_option, print_json, print_lines
+from shunt.cli.person import require_a_person
 from shunt.config.paths import ledger_path
-from shunt.errors import Forbidden
 from shunt.ledger.store import Ledger
 from shunt.loop import feedback
 from shunt.reports.sessions import resolve_session, short_id
@@ -20,8 +18,7 @@ from shunt.reports.sessions import resolve_session, short_id
 @json_option
 def command(name: str, value: feedback.Flag, turn: int | None, as_json: bool) -> None:
     """Give your own verdict on a session. It outranks the tests', and reaches escalation."""
-    if inside_agent(os.environ):
-        raise Forbidden("Only a person gives this verdict, and an agent ran this command. Use a terminal of your own.")
+    require_a_person()
     with Ledger(ledger_path()) as ledger:
         session_id = resolve_session(ledger, name, Path.cwd(), time.time())
         verdict = feedback.flag(ledger, session_id, value, time.time(), turn)

@@ -7,6 +7,7 @@ from typing import Literal
 import click
 
 from shunt.cli.output import json_option, print_json, print_lines
+from shunt.cli.person import require_a_person
 from shunt.config.paths import ledger_path
 from shunt.events import Decision, RatingValue
 from shunt.ledger.store import Ledger
@@ -26,6 +27,7 @@ def command(session: str, value: RatingValue | Literal["clear"], turn: int | Non
 
     `clear` withdraws the rating. Ratings show in `shunt report` and never change routing.
     """
+    require_a_person()
     now = time.time()
     with Ledger(ledger_path()) as ledger:
         session_id = resolve_session(ledger, session, Path.cwd(), now)

@@ -1,16 +1,14 @@
 """`shunt review`"""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 
 import click
 
-from shunt.agents import inside_agent
 from shunt.cli.output import json_option, print_json, print_lines
+from shunt.cli.person import require_a_person
 from shunt.config.paths import ledger_path
-from shunt.errors import Forbidden
 from shunt.events import RatingValue
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
@@ -33,8 +31,8 @@ KEYS = [
 @json_option
 def command(limit: int, as_json: bool) -> None:
     """Judge recent sessions that no person has judged, one key each. With --json, only list them."""
-    if not as_json and inside_agent(os.environ):
-        raise Forbidden("Only a person gives this verdict, not an agent. Run `shunt review` in your own terminal.")
+    if not as_json:
+        require_a_person()
     with Ledger(ledger_path()) as ledger:
         rows = [row for row in list_sessions(ledger, SessionFilter(flagged=False), limit) if row.model]
         if as_json:
