@@ -8,4 +8,4 @@ from shunt.errors import Forbidden
 
 def require_a_person() -> None:
     if inside_agent(os.environ):
-        raise Forbidden("Only a person gives this feedback, and an agent ran this command. Use a terminal of your own.")
+        raise Forbidden("Only a person gives this feedback, and an agent ran this command. Use your own terminal.")
