@@ -6,7 +6,8 @@ LONG_AGO = [(0, 1)]
 
 
 def overlap(project, windows):
-    return edited_by_others(project.workspace, project.snapshots, project.before, project.snapshots.take(), windows)
+    after = project.snapshots.take()
+    return edited_by_others(project.workspace, project.snapshots, project.before, after, windows).cause
 
 
 def test_edits_and_commits_during_a_tool_call_are_the_agents(project):

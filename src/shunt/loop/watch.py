@@ -12,7 +12,7 @@ from shunt.loop.tasks import spawn
 from shunt.loop.turn import Turn, Work, no_verdict
 from shunt.loop.windows import rival_spans, without
 from shunt.verify.judgement import Judgement
-from shunt.verify.overlap import edited_by_others, foreign_paths
+from shunt.verify.overlap import Overlap, edited_by_others
 from shunt.verify.snapshots import Snapshot
 from shunt.verify.verifier import Verifier
 
@@ -191,12 +191,10 @@ class Watch:
         turn.work = Work(decision_id, turn.number, turn.prompt, before, after, changed, turn.reported, veto)
         self.judging.submit(turn.work, replaces)
 
-    async def _overlap(self, turn: Turn, before: Snapshot, after: Snapshot) -> tuple[str | None, list[str]]:
-        """Why the change is not the agent's alone, and the files that are somebody else's."""
+    async def _overlap(self, turn: Turn, before: Snapshot, after: Snapshot) -> Overlap:
         rivals = await self._journal.run(
             lambda ledger: rival_spans(ledger, self._session_id, self._site.worktree, turn.ledger_position)
         )
         spans = without(turn.windows.spans(time.time()), rivals or [])
-        change = (self._verifier.workspace, self._verifier.snapshots, before, after, spans)
-        cause = await asyncio.to_thread(edited_by_others, *change)
-        return cause, await asyncio.to_thread(foreign_paths, *change) if cause else []
+        verifier = self._verifier
+        return await asyncio.to_thread(edited_by_others, verifier.workspace, verifier.snapshots, before, after, spans)

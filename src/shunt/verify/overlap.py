@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from shunt.verify.git import answer
 from shunt.verify.snapshots import Snapshot, Snapshots
@@ -14,20 +15,26 @@ _CLOCK_SLACK = 0.05  # File times come from a coarser clock than time.time().
 _WHOLE_SECONDS_SLACK = 2.0
 
 
+class Overlap(NamedTuple):
+    cause: str | None
+    """Why the change is not the agent's alone. None when it is."""
+    paths: list[str]
+    """The files that last changed outside the windows."""
+
+
 def edited_by_others(
     workspace: Workspace, snapshots: Snapshots, before: Snapshot, after: Snapshot, windows: Windows
-) -> str | None:
+) -> Overlap:
     """`windows` are the wall-clock spans in which the agent could write. Call this right after taking `after`."""
+    paths = _foreign_paths(workspace, snapshots, before, after, windows)
     if before.head != after.head and not _agent_committed(workspace.root, before.head, after.head, windows):
-        return "HEAD moved, and not by a commit of the agent's."
-    paths = foreign_paths(workspace, snapshots, before, after, windows)
-    return f"{paths[0]!r} changed while none of the agent's tools was running." if paths else None
+        return Overlap("HEAD moved, and not by a commit of the agent's.", paths)
+    return Overlap(f"{paths[0]!r} changed while none of the agent's tools was running." if paths else None, paths)
 
 
-def foreign_paths(
+def _foreign_paths(
     workspace: Workspace, snapshots: Snapshots, before: Snapshot, after: Snapshot, windows: Windows
 ) -> list[str]:
-    """The files that last changed outside the windows."""
     outputs = snapshots.test_outputs()
     paths = (path for path in snapshots.changed(before.tree, after.tree) if path not in outputs)
     moments = {path: _changed_at(workspace.root / path) for path in paths}
