@@ -52,7 +52,7 @@ class Journal:
             self.lost_events += len(events)
 
     async def sync(self) -> None:
-        await self.run(lambda ledger: None)
+        await self._in_thread(self._sync)
 
     async def run(self, job: Callable[[Ledger], T]) -> T | None:
         """Runs a job on a ledger that holds all that was recorded. A failure is noted, and gives None."""
@@ -82,8 +82,11 @@ class Journal:
         self._router, self.position = load_router(self._ledger, self._config.settings)
         self._checkpointed = self.position
 
-    def _run(self, job: Callable[[Ledger], T]) -> T | None:
+    def _sync(self) -> None:
         self._guarded(lambda ledger: self._write())
+
+    def _run(self, job: Callable[[Ledger], T]) -> T | None:
+        self._sync()
         return self._guarded(job)
 
     def _guarded(self, job: Callable[[Ledger], T]) -> T | None:
