@@ -10,6 +10,7 @@ import click
 
 from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.load import Config, load_config
+from shunt.listing import first_few
 from shunt.verify.arming import named_workspace
 from shunt.verify.judgement import Demand, Judgement
 from shunt.verify.verifier import Verifier
@@ -66,7 +67,5 @@ def _lines(judgement: Judgement) -> Iterator[str]:
 def _section(heading: str, tests: Sequence[str]) -> Iterator[str]:
     if tests:
         yield f"{heading}:"
-        yield from (f"  {test}" for test in tests[:_LISTED_TESTS])
-        if len(tests) > _LISTED_TESTS:
-            yield f"  and {len(tests) - _LISTED_TESTS} more"
+        yield from (f"  {test}" for test in first_few(tests, _LISTED_TESTS))
         yield ""

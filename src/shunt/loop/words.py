@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shunt.listing import first_few
 from shunt.redact import redact
 from shunt.verify.judgement import Judgement
 
@@ -50,5 +51,4 @@ def _with_findings(opening: str, judgement: Judgement, *, may_leave: bool) -> st
 
 
 def _listed(tests: Sequence[str], separator: str, most: int) -> str:
-    more = [f"and {len(tests) - most} more"] if len(tests) > most else []
-    return redact(separator.join([*(test[:200] for test in tests[:most]), *more]))
+    return redact(separator.join(test[:200] for test in first_few(tests, most)))

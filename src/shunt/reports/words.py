@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
+from shunt.listing import in_a_sentence
 from shunt.pool import Route
 
 
@@ -51,8 +52,7 @@ def tally(counts: dict[str, int]) -> str:
 
 def some(names: Sequence[str], shown: int, *, more: bool = False) -> str:
     """`more` says that the names are themselves only the first of many."""
-    rest = " and more" if more else f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest
+    return ", ".join(names[:shown]) + " and more" if more else in_a_sentence(names, shown)
 
 
 def moment(at: float) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from shunt.listing import in_a_sentence
 from shunt.redact import redact
 from shunt.verify import rules
 from shunt.verify.evidence import RED, output_of, state
@@ -17,7 +18,7 @@ _QUOTED_CHARS = 900
 def judgement_of(findings: Sequence[Finding]) -> Judgement:
     row = rules.first_of(finding.ruling.row for finding in findings)
     deciding = [finding for finding in findings if finding.ruling.row is row]
-    detail = row.because.format(tests=_listed(_fitting(deciding, [row])))
+    detail = row.because.format(tests=in_a_sentence(_fitting(deciding, [row]), _NAMED_TESTS))
     if row in (rules.NOTHING_RAN, rules.NO_BASELINE):
         detail = f"{deciding[0].suite.label}: {detail}{_last_words(deciding[0])}"
     red = [(f, test) for f in findings for test in f.evidence.tests() if state(f.evidence.after, test) in RED]
@@ -37,11 +38,6 @@ def judgement_of(findings: Sequence[Finding]) -> Judgement:
 
 def _fitting(findings: Sequence[Finding], rows: Sequence[rules.Row]) -> tuple[str, ...]:
     return tuple(test for row in rows for finding in findings for test in finding.ruling.findings.get(row, ()))
-
-
-def _listed(tests: Sequence[str]) -> str:
-    more = len(tests) - _NAMED_TESTS
-    return ", ".join(tests[:_NAMED_TESTS]) + (f" and {more} more" if more > 0 else "")
 
 
 def _last_words(finding: Finding) -> str:
