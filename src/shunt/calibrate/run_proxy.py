@@ -177,7 +177,7 @@ class RunProxy:
         self._deadline += started - waiting_since
         try:
             sending = ModelCall(
-                self._runtime.services, Caller(request, self, credential, query, stream), self._placement
+                self._runtime.services, self, Caller(request, credential, query, stream), self._placement
             )
             self._note_sending(request, credential)
             result = await sending.run()

@@ -173,8 +173,8 @@ class RouteCheck:
         try:
             await asyncio.sleep(CACHE_PAUSE_SECONDS if is_second_try else 0)
             async with asyncio.timeout(self._seconds):
-                caller = Caller(request, self, credential, query, tap)
-                result = await ModelCall(self._runtime.services, caller, placement).run()
+                caller = Caller(request, credential, query, tap)
+                result = await ModelCall(self._runtime.services, self, caller, placement).run()
             turn.failure = result.failure if isinstance(result, Setback) else None
         except TimeoutError:
             turn.failure, turn.timed_out = Failure("outage", f"No whole reply came in {self._seconds:g} s.", 504), True

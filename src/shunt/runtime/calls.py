@@ -54,7 +54,6 @@ class Caller:
     """An agent's request, with what is needed to answer it."""
 
     request: RequestArrived
-    mailbox: Recipient
     credential: Credential | None
     query: str
     stream: Stream
@@ -70,9 +69,10 @@ class Setback:
 
 
 class ModelCall:
-    def __init__(self, services: Services, caller: Caller, placement: Placement) -> None:
-        conversation, model, session_id = caller.request.conversation, placement.model, caller.mailbox.id
+    def __init__(self, services: Services, recipient: Recipient, caller: Caller, placement: Placement) -> None:
+        conversation, model, session_id = caller.request.conversation, placement.model, recipient.id
         self._services = services
+        self._recipient = recipient
         self._caller = caller
         self._conversation = conversation
         self._model = model
@@ -132,7 +132,7 @@ class ModelCall:
             return await self._broke_off(down)
         finally:
             if self._is_under_way:
-                self._caller.mailbox.post(self._ended("cancelled"))
+                self._recipient.post(self._ended("cancelled"))
             if reservation:
                 self._services.budget.release(reservation)
 
@@ -146,8 +146,8 @@ class ModelCall:
             prompt = model.context_window or USUAL_CONTEXT_WINDOW
         output = conversation.output_limit or model.max_output_tokens or USUAL_OUTPUT_LIMIT
         most_usd = cost_of(model, Usage(0, output, 0, prompt, prompt), self._started_at) or 0.0
-        while not (reservation := budget.reserve(self._caller.mailbox.id, most_usd, time.time())):
-            if spent := budget.spent(self._caller.mailbox.id):
+        while not (reservation := budget.reserve(self._recipient.id, most_usd, time.time())):
+            if spent := budget.spent(self._recipient.id):
                 raise BudgetSpent(spent)
             keepalive.heard = True
             await asyncio.sleep(BUDGET_POLL_SECONDS)
@@ -180,7 +180,7 @@ class ModelCall:
         stream, tool_mark = self._caller.stream, self._conversation.api.tool_call_mark
         events = await self._opening(read, keepalive)
         if report.failure:
-            return await self._set_back(report.failure, Reply(200, EVENT_STREAM, self._masked(events), headers))
+            return await self._set_back(report.failure, Reply(200, EVENT_STREAM, self._access.masked(events), headers))
         await self._answered()
         await stream.start(headers)
         while True:
@@ -196,7 +196,7 @@ class ModelCall:
             events = feed(chunk) if chunk else self._exchange.end()
         keepalive.stop()
         await self._end(_ending(report.failure) if report.failure else "completed")
-        await stream.write(self._masked(events) if report.failure else events)
+        await stream.write(self._access.masked(events) if report.failure else events)
         await _drain(response)
         return None
 
@@ -216,7 +216,7 @@ class ModelCall:
     async def _answered(self) -> None:
         self._first_token_at = time.time()
         self._unavailable = self._services.accounts.note_answer(self._model, self._caller.credential)
-        await self._caller.mailbox.ask(ReplyStarted(self._caller.request))
+        await self._recipient.ask(ReplyStarted(self._caller.request))
 
     async def _ping(self) -> None:
         await self._caller.stream.start(self._headers)
@@ -228,7 +228,7 @@ class ModelCall:
                 f"The provider {self._model.provider.name} answered with status {status}, which is no model's reply. "
                 "Check its base_url in models.yaml."
             )
-        body = self._masked(body)
+        body = self._access.masked(body)
         reply = error_reply(status, body, self._dialect, self._conversation.dialect, self._exchange.streamed)
         return await self._set_back(classify(status, body), Reply(*reply, headers))
 
@@ -255,14 +255,11 @@ class ModelCall:
             await self._caller.stream.write(self._exchange.fail(error))
             return None
         status, content_type, body = self._conversation.api.failure_reply(failure, self._exchange.streamed)
-        return await self._set_back(failure, Reply(status, content_type, self._masked(body), self._headers))
-
-    def _masked(self, body: bytes) -> bytes:
-        return self._access.masked(body)
+        return await self._set_back(failure, Reply(status, content_type, self._access.masked(body), self._headers))
 
     async def _end(self, ending: CallEnding) -> None:
         """The agent acts on the last event at once, so the session and the ledger must have the call before then."""
-        await self._caller.mailbox.ask(self._ended(ending))
+        await self._recipient.ask(self._ended(ending))
         await self._services.journal.flush()
 
     def _ended(self, ending: CallEnding) -> CallEnded:
@@ -277,7 +274,7 @@ class ModelCall:
         elif cost is None:
             assumed = cost_of(self._model, Usage(estimate_tokens(self._conversation.body)), now)
         call = Call(
-            session_id=self._caller.mailbox.id,
+            session_id=self._recipient.id,
             at=self._started_at,
             decision_id=None,
             turn=0,

@@ -16,7 +16,6 @@ from shunt.session.inputs import CallEnded, ReplyStarted, RequestArrived, SentRe
 from shunt.session.placing import Placement
 from shunt.upstream import judge
 from shunt.upstream.client import proxy_for
-from shunt.upstream.credentials import Credential
 from shunt.wire.body import Body, Json
 from shunt.wire.dialects import APIS
 
@@ -32,17 +31,26 @@ class _NoStream:
 class _OwnCall:
     """Records itself in the ledger and against the budget, however it ends."""
 
-    def __init__(self, services: Services, session_id: str, kind: CallKind, turn: int, decision_id: str | None) -> None:
+    def __init__(
+        self,
+        services: Services,
+        like: RequestArrived,
+        session_id: str,
+        kind: CallKind,
+        turn: int,
+        decision_id: str | None,
+    ) -> None:
         self.id = session_id
         self.call: Call | None = None
+        self.credential = services.keyring.brought(like.conversation.headers, like.conversation.dialect)
         self._services = services
+        self._like = like
         self._fields = {"kind": kind, "turn": turn, "decision_id": decision_id}
 
-    async def send(self, like: RequestArrived, own: Conversation, placement: Placement, query: str = "") -> bytes:
+    async def send(self, own: Conversation, placement: Placement, query: str = "") -> bytes:
         """Gives the reply, or nothing if the provider gave none."""
-        credential = _credential_of(like, self._services)
-        caller = Caller(replace(like, conversation=own), self, credential, query, _NoStream())
-        result = await ModelCall(self._services, caller, placement).run()
+        caller = Caller(replace(self._like, conversation=own), self.credential, query, _NoStream())
+        result = await ModelCall(self._services, self, caller, placement).run()
         return result.body if isinstance(result, Reply) else b""
 
     async def ask(self, happened: ReplyStarted | CallEnded) -> None:
@@ -60,10 +68,10 @@ async def refresh_cache(services: Services, sent: SentRequest, first: Call) -> C
     body = APIS[first.dialect].as_refresh(Body(sent.body), sent.model.provider)
     if body is None:
         return None
-    refresh = _OwnCall(services, first.session_id, "refresh", first.turn, first.decision_id)
+    refresh = _OwnCall(services, sent.request, first.session_id, "refresh", first.turn, first.decision_id)
     own = Conversation(first.dialect, sent.headers, Body(msgspec.json.encode(body)))
     try:
-        await refresh.send(sent.request, own, Placement(sent.model, "refresh", is_fitted=True), sent.query)
+        await refresh.send(own, Placement(sent.model, "refresh", is_fitted=True), sent.query)
     except ShuntError:
         return None
     return refresh.call
@@ -78,17 +86,13 @@ async def judge_depth(services: Services, session_id: str, request: RequestArriv
         return Allocation(judge_model=settings.model, judge_failure="that model is not in this agent's pool")
     if request.lacks(model):
         return Allocation(judge_model=model.name, judge_failure="the account lacks that model, or has run out")
-    credential = _credential_of(request, services)
-    if credential and credential.subscription:
+    judging = _OwnCall(services, request, session_id, "judge", turn, None)
+    if judging.credential and judging.credential.subscription:
         return Allocation(judge_model=model.name, judge_failure="on a subscription Shunt makes no calls of its own")
 
     async def send(body: Json) -> bytes:
         own = Conversation("messages", {"anthropic-version": "2023-06-01"}, Body(msgspec.json.encode(body)))
         placement = Placement(model, "judge", model.efforts[0] if model.efforts else None)
-        return await _OwnCall(services, session_id, "judge", turn, None).send(request, own, placement)
+        return await judging.send(own, placement)
 
     return await judge.ask_model(send, model, secrets, task)
-
-
-def _credential_of(request: RequestArrived, services: Services) -> Credential | None:
-    return services.keyring.brought(request.conversation.headers, request.conversation.dialect)

@@ -88,7 +88,7 @@ class Runtime:
         session_id = await self._session_ids.session_id(conversation, client, identity)
         mailbox = self.sessions.get(session_id, client, lambda: client.named_folder(conversation))
         try:
-            return await self._answer(mailbox, Caller(request, mailbox, credential, query, stream))
+            return await self._answer(mailbox, Caller(request, credential, query, stream))
         except BudgetSpent as spent:
             headers = {"x-should-retry": "false", "X-Shunt-Session-Id": mailbox.id}
             return Reply(client.budget_status, "application/json", conversation.api.render_error(spent), headers)
@@ -115,7 +115,7 @@ class Runtime:
             if placement.pause:
                 await asyncio.sleep(placement.pause)
             try:
-                result = await ModelCall(self.services, caller, placement).run()
+                result = await ModelCall(self.services, mailbox, caller, placement).run()
             except ShuntError:
                 # If a stand-in cannot take the request, the agent is owed its own model's error, and not that one.
                 if not placement.stands_in:
