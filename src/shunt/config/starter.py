@@ -1,7 +1,7 @@
 """The commented files that `shunt init` writes."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.presets import PRESETS
@@ -40,18 +40,19 @@ _HINTS = {
     "strategy": "or price_cascade, knn, always_cheap, always_frontier",
     "tolerance": "points of pass rate that may be given up against the agent's own route",
     "worth": "a solved task's worth, in tasks on the agent's own route",
-    "escalate_after_n": "repeats of a failure that lift the next session",
-    "stale_window": "sessions after which a failure is forgotten",
-    "ladder": "or effort_then_rank",
-    "max_models": "for each turn",
-    "wait_seconds": "how long you wait for the tests",
-    "work_dir": "the repository to verify, if not the launch directory",
-    "work_dirs": "a repository for each agent name",
-    "command": "replaces the detected test suites",
-    "checks": "more commands that must pass, such as a linter",
-    "url": "a decision service; task text is sent to it",
-    "keep_warm_minutes": "how long into a pause the cache may be refreshed",
-    "max_effort": "the cap on the effort that a depth can ask for",
+    "escalation.escalate_after_n": "repeats of a failure that lift the next session",
+    "escalation.stale_window": "sessions after which a failure is forgotten",
+    "escalation.ladder": "or effort_then_rank",
+    "rescue.max_models": "for each turn",
+    "rescue.wait_seconds": "how long you wait for the tests",
+    "capture.work_dir": "the repository to verify, if not the launch directory",
+    "capture.work_dirs": "a repository for each agent name",
+    "capture.command": "replaces the detected test suites",
+    "capture.checks": "more commands that must pass, such as a linter",
+    "judge.url": "a decision service; task text is sent to it",
+    "judge.model": f"{CHEAPEST}, or a model of the pool: judges each turn's depth",
+    "judge.max_effort": "the cap on the effort that a depth can ask for",
+    "cache.keep_warm_minutes": "how long into a pause the cache may be refreshed",
 }
 
 
@@ -74,19 +75,19 @@ def models_yaml(vendors: Collection[str]) -> str:
 
 def router_yaml(*, judge: bool) -> str:
     head = "# Every setting, commented out at its default. A flag or a SHUNT_ variable wins over this file."
-    text = "\n".join([head, "router:", *_settings(RouterSettings(), "  "), ""])
-    chosen = f"    {'' if judge else '# '}model: {CHEAPEST if judge else 'null'}"
-    return text.replace(
-        "    # model: null", f"{chosen:<40}  # {CHEAPEST}, or a model of the pool: judges each turn's depth"
-    )
+    chosen = {"judge.model": CHEAPEST} if judge else {}
+    return "\n".join([head, "router:", *_settings(RouterSettings(), chosen), ""])
 
 
-def _settings(section: Section, indent: str) -> Iterator[str]:
+def _settings(section: Section, chosen: Mapping[str, str], *path: str) -> Iterator[str]:
+    """The defaults are commented out, and the values in `chosen`, by dotted key, are not."""
+    indent = "  " * (len(path) + 1)
     for name in section.__struct_fields__:
-        value = getattr(section, name)
+        value, key = getattr(section, name), ".".join([*path, name])
         if isinstance(value, Section):
             yield f"{indent}{name}:"
-            yield from _settings(value, indent + "  ")
+            yield from _settings(value, chosen, *path, name)
         else:
-            line = f"{indent}# {name}: {value if isinstance(value, str) else json.dumps(value)}"
-            yield f"{line:<40}  # {_HINTS[name]}" if name in _HINTS else line
+            default = value if isinstance(value, str) else json.dumps(value)
+            line = f"{indent}{name}: {chosen[key]}" if key in chosen else f"{indent}# {name}: {default}"
+            yield f"{line:<40}  # {_HINTS[key]}" if key in _HINTS else line
