@@ -4,8 +4,8 @@ import threading
 import time
 
 from shunt.events import Attempt
+from shunt.session.prompts import asks_to_undo
 from shunt.verify.reactions.detector import Detector, Work, key
-from shunt.verify.reactions.prompts import asks_to_undo
 from shunt.verify.snapshots.capture import Snapshots
 from shunt.verify.snapshots.history import History
 from shunt.verify.snapshots.undo import Undo

@@ -17,8 +17,21 @@ _COMPLAINT = re.compile(
     r"|\bI (?:already |just )?told you\b|\bnot what I (?:asked|wanted|meant)\b",
     re.IGNORECASE,
 )
+_LEAD_IN = r"(?:please|just|now|no|nope|ok|okay|actually|so|then|and|let.?s|(?:can|could|would|will) you)"
+_WORK = r"(?:changes?|edits?|commits?|work|turn|attempt|fix|refactor(?:ing)?)"
+_WHOLE = (
+    r"(?:(?:all (?:of )?)?(?:that|this|it|those|these|them)(?: all)?|everything|all"
+    r"|(?:all (?:of )?)?(?:what|everything) you (?:just )?(?:did|changed|wrote)"
+    rf"|(?:all (?:of )?)?(?:(?:the|your|that|this|those|these) )?(?:(?:last|latest|previous|whole|two|\d) )*{_WORK})"
+)
+_TAKE_BACK = (
+    rf"(?:undo|revert|roll ?back|discard|back out|throw away)(?: {_WHOLE})?"
+    rf"|(?:roll|take|put|change) {_WHOLE} back(?: (?:to )?(?:how|the way|as|what) it was)?"
+    rf"|throw {_WHOLE} (?:away|out)|back {_WHOLE} out"
+)
+_ENDING = r"\s*(?:$|[.,;:!?-](?!\w)|(?:and|then|please|now|completely|entirely|you)\b)"
+_UNDO = re.compile(rf"(?:^|[.,;:!?-] )(?:{_LEAD_IN},? )*(?:{_TAKE_BACK}){_ENDING}", re.IGNORECASE | re.MULTILINE)
 _OPENING_CHARS = 300
-"""Further on, the words are more likely in pasted text."""
 _TESTS = r"(?:(?:the|those|these|some|old|existing|unit|any) ){0,3}(?:tests?|specs?|suite)"
 _RED_ON_PURPOSE = re.compile(
     rf"\b(?:leave|keep) {_TESTS} (?:failing|red|broken)\b"
@@ -48,7 +61,12 @@ def order_in(prompt: str) -> Order | None:
 
 
 def complains(prompt: str) -> bool:
-    return bool(_COMPLAINT.search(prompt[:_OPENING_CHARS]))
+    return bool(_COMPLAINT.search(_opening(prompt)))
+
+
+def asks_to_undo(prompt: str) -> bool:
+    """ "Remove the debug prints" does not: that work did its job."""
+    return bool(_UNDO.search(_opening(prompt)))
 
 
 def asks_for_red_tests(prompt: str) -> bool:
@@ -60,3 +78,8 @@ def says_tests_are_failing(prompt: str) -> bool:
     """ "Make sure the tests pass" does not: it is as often said of a suite that is green."""
     required = required_by(Demand(prompt=prompt))
     return required.failing or required.the_one_failing
+
+
+def _opening(prompt: str) -> str:
+    """Further on, the words are more likely in pasted text."""
+    return prompt.strip()[:_OPENING_CHARS]

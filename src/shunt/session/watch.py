@@ -13,11 +13,10 @@ from shunt.session.checks import Checks
 from shunt.session.commands import Diff, Mix, Observation, Observe, Record, SetTimer, SnapshotHead, Steps
 from shunt.session.edit_spans import EDIT_SECONDS, UNANSWERED_TOOL_SECONDS, Author, EditSpans, Other, matters
 from shunt.session.inputs import CallEnded, RequestArrived
-from shunt.session.prompts import asks_for_red_tests
+from shunt.session.prompts import asks_for_red_tests, asks_to_undo
 from shunt.session.setup import Setup
 from shunt.session.turns import Turn
 from shunt.verify.assessment import Assessment
-from shunt.verify.reactions.prompts import asks_to_undo
 from shunt.verify.snapshots.capture import Snapshot
 
 QUIET_SECONDS = 15.0

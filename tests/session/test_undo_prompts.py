@@ -1,6 +1,6 @@
 import pytest
 
-from shunt.verify.reactions.prompts import asks_to_undo
+from shunt.session.prompts import asks_to_undo
 
 
 @pytest.mark.parametrize(
