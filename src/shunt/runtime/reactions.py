@@ -57,7 +57,7 @@ class Reactions:
 
     async def _look_at_last_turn(self, repository: str, session_id: str) -> list[Reaction]:
         def read(ledger: Ledger) -> tuple[list[Event], dict[str, Work]]:
-            events = ledger.session_events(session_id, (Attempt, Call, Reaction))
+            events = ledger.session_events(session_id, (Attempt, Reaction))
             last = _last_turn(events)
             return events, _work(ledger, repository, last[0].at) if last else {}
 
@@ -67,10 +67,11 @@ class Reactions:
             if wanted := [each for each in last if each in work.attempts]:
                 events += await self._find(work, partial(self._detector(repository, root).reverts, work, wanted))
         standing = _standing(events)
-        calls = [each for each in events if isinstance(each, Call) and each.kind == "main"]
-        started_at = min((each.at for each in calls if each.turn == calls[-1].turn), default=0)
-        reactions = [standing[key(each)] for each in last if key(each) in standing]
-        return [each for each in reactions if each.reaction == "reverted" and each.at > started_at]
+        reverts = [found for each in last if (found := standing.get(key(each))) and found.reaction == "reverted"]
+        if not reverts:
+            return []
+        started_at = await self._journal.run(partial(_latest_turns_start, session_id=session_id)) or 0
+        return [each for each in reverts if each.at > started_at]
 
     async def _look_at_all(self, delay: float) -> None:
         await asyncio.sleep(delay)
@@ -138,14 +139,24 @@ def _add_turns(work: Work, ledger: Ledger, session: Summary) -> None:
     others = [each for each in meanwhile if each.session_id != session.session_id]
     if session.closed and not others:
         return
-    events = ledger.session_events(session.session_id, (Call,))
-    calls = [each for each in events if isinstance(each, Call) and each.kind in ("main", "subagent")]
+    # With no others only its last call matters, and a long session has thousands.
+    calls = [] if others else _working_calls([ledger.event_at(session.active_position)])
+    calls = calls or _working_calls(ledger.session_events(session.session_id, (Call,)))
     if calls and not session.closed and not (calls[-1].is_final and calls[-1].kind == "main"):
         work.unfinished_at = max(work.unfinished_at, calls[-1].at)
     starts, ends = ({each.turn: each.at for each in ordered} for ordered in (reversed(calls), calls))
     for attempt in others:
         for end in (ends[turn] for turn, start in starts.items() if start < attempt.at < ends[turn]):
             work.shared_until[key(attempt)] = max(end, work.shared_until.get(key(attempt), 0))
+
+
+def _working_calls(events: Iterable[Event | None]) -> list[Call]:
+    return [each for each in events if isinstance(each, Call) and each.kind in ("main", "subagent")]
+
+
+def _latest_turns_start(ledger: Ledger, session_id: str) -> float:
+    calls = [each for each in _working_calls(ledger.session_events(session_id, (Call,))) if each.kind == "main"]
+    return min((each.at for each in calls if each.turn == calls[-1].turn), default=0)
 
 
 def _record(ledger: Ledger, work: Work, found: Mapping[Key, Fate]) -> list[Reaction]:
