@@ -262,3 +262,25 @@ def test_opusplan_plans_at_the_agents_effort_when_the_planner_opened_on_opus_at_
 def test_a_session_that_opened_cheap_on_an_easy_prompt_does_not_stay_there_unjudged():
     world = claude(f"exploration: {{enabled: false}}, {JUDGED}")
     assert efforts(world, "lower", None) == ["low", "medium"]
+
+
+def test_a_hard_covered_turn_does_not_fall_back_to_its_cheap_start_when_the_judge_fails():
+    world = claude(f"exploration: {{enabled: false}}, {JUDGED}")
+    world.depth = "lower"
+    served(world)
+    world.write({"calc.py": "BUG:add"})
+    world.depth = "higher"
+    world.turn({"calc.py": "mended"}, "Fix the failing tests.")
+    assert efforts(world, None) == ["medium"]
+
+
+@pytest.mark.parametrize("prompt", ["shunt up try again", "Try again."], ids=["up", "a revert"])
+def test_a_step_up_from_an_easy_turns_stand_in_is_within_the_tolerance(prompt):
+    world = claude(f"exploration: {{enabled: false}}, {JUDGED}")
+    world.depth = "lower"
+    world.prompt()
+    assert world.outage()
+    world.stop()
+    world.depth, world.was_reverted = None, True
+    served(world, prompt)
+    assert route(world) == Route(OPUS, "medium")

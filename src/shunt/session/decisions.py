@@ -22,28 +22,25 @@ from shunt.session.turns import Turn
 from shunt.upstream.accounts import Availability
 from shunt.wire.size import Needs, estimate_tokens
 
-RETURN_SECONDS = 60.0
-"""How long a session stays with a stand-in before it tries its own route again. Each try costs the cache, so the wait
-doubles whenever a stand-in is needed again."""
+STAND_INS = ("failover", "overflow")
 
-Question: TypeAlias = Callable[[Router, Random], Choice | None]
+Question: TypeAlias = Callable[[Router], Choice | None]
+Draw: TypeAlias = Callable[[Router, Random], Choice | None]
 Step: TypeAlias = Literal["up", "top", "stay"]
 
 _KEEP_THEIR_EFFORT = ("escalation", "rescue")
-_STAND_INS = ("failover", "overflow")
-_RISES = ("escalation", "rescue", "reverted", "plan_mode")
+_FROM_THE_LAST_ROUTE = ("asked", "depth", "returned", "reverted")
+"""The reasons of choices that keep a route or step up from it, where the others are planned afresh."""
 
 
 class Decisions:
     def __init__(self, setup: Setup, cache: Cache) -> None:
-        self.current: Decision | None = None
+        self.all: list[Decision] = []
         self.reference: Route | None = None
         self.pool = Pool(())
         """The models that the latest prompt had a credential for, with the reference."""
         self.moved = False
         """More than one model has served the session."""
-        self.held: Route | None = None
-        """The user asked for a stronger route, so only their word brings the session below this one."""
         self.plan_mode = PlanMode(setup.client)
         self._setup = setup
         self._cache = cache
@@ -52,26 +49,15 @@ class Decisions:
         self._allocation = Allocation()
         """Of the latest turn that was judged. A move within a turn keeps it."""
         self._availability: Availability | None = None
-        self._left: Decision | None = None
-        """The one that a stand-in took the session from."""
-        self._returns = 0
-        self._may_return_at = 0.0
+
+    @property
+    def current(self) -> Decision | None:
+        return self.all[-1] if self.all else None
 
     def take(self, decision: Decision) -> None:
-        changes_model = self.current is not None and self.current.route.model != decision.route.model
-        if decision.reason == "failover" and self.current:
-            self._left = self._left or self.current
-            self._may_return_at = decision.at + RETURN_SECONDS * 2**self._returns
-        elif decision.reason != "depth" or changes_model:
-            self._left = None
-        self._returns += decision.reason == "returned"
-        self.moved = self.moved or changes_model
-        if decision.reason == "asked" or (self.held and decision.reason in _RISES):
-            self.held = decision.route
-        elif decision.reason not in _STAND_INS:
-            self.held = None
-        self.current, self.reference = decision, decision.reference or self.reference
-        self._allocation = decision.allocation
+        self.moved = self.moved or (self.current is not None and self.current.route.model != decision.route.model)
+        self.all.append(decision)
+        self.reference, self._allocation = decision.reference or self.reference, decision.allocation
 
     def note_prompt_tokens(self, tokens: int) -> None:
         self._prompt_tokens = tokens
@@ -106,7 +92,7 @@ class Decisions:
 
     def reopen(self, turn: Turn, note: str, now: float, *, always: bool = False) -> Steps[bool]:
         """`always` records a decision even if the route stays, which ends a hold."""
-        ask, route = (yield from self._ask_afresh(turn, now)), self._planned_route
+        ask, route = (yield from self._ask_afresh(turn, now)), _planned(self._current)
 
         def question(router: Router, rng: Random) -> Choice | None:
             choice = router.reopen(ask, route, rng)
@@ -117,76 +103,71 @@ class Decisions:
         return (yield from self._decide(ask, question, turn, now))
 
     def model_once_cold(self, turn: Turn, now: float) -> Steps[Model | None]:
-        ask, route = self._ask(replace_fields(turn, covered=False), now), self._planned_route
+        ask, route = self._ask(replace_fields(turn, covered=False), now), _planned(self._current)
         cold = replace(ask, context=replace(ask.context, cached_tokens=0))
         choice = yield from Consult(lambda router: router.reopen(cold, route, None))
         return ask.pool.find(choice.route.model) if choice else None
 
     def resume(self, turn: Turn, now: float) -> Steps[bool]:
         ask, route = self._ask(turn, now), self._route
-        return (yield from self._decide(ask, lambda router, rng: router.resume(ask, route), turn, now))
+        return (yield from self._consider(ask, lambda router: router.resume(ask, route), turn, now))
 
-    def may_go_back(self, now: float) -> bool:
-        """From a stand-in, once the session's own route may work again."""
-        model = self._left and self.pool.find(self._left.route.model)
-        if not model or self.held or now < self._may_return_at or model.name == self._route.model:
-            return False
-        return model in self._capable() and not self._setup.breaker.is_resting(model, now)
+    def can_call(self, name: str, now: float) -> bool:
+        model = self.pool.find(name)
+        return model is not None and model in self._capable() and not self._setup.breaker.is_resting(model, now)
 
-    def go_back(self, turn: Turn, now: float) -> Steps[bool]:
-        assert self._left
-        ask, route, standing_in = self._ask(turn, now), _planned(self._left), self._route.model
+    def go_back(self, left: Decision, turn: Turn, now: float) -> Steps[bool]:
+        """To the route of the decision that a stand-in took the session from."""
+        ask, route = self._ask(turn, now), _planned(left)
         if not ask.pool.find(route.model):
             return False
-        # That route may have been fit only for a turn with failing tests to go by, or one that the judge found easy.
-        was_a_cheap_start = self._left.context.covered or self._left.allocation.judged_depth == "lower"
 
-        def question(router: Router, rng: Random) -> Choice | None:
-            stronger = router.for_depth(ask, route) or (router.reconsider(ask, route) if was_a_cheap_start else None)
-            choice = stronger or router.stay(ask, route)
-            return replace(choice, reason="returned", note=None) if choice.route.model != standing_in else None
+        def question(router: Router) -> Choice:
+            return replace(router.for_depth(ask, route) or router.stay(ask, route), reason="returned", note=None)
 
-        return (yield from self._decide(ask, question, turn, now))
+        choice = yield from _consult(ask, question, left)
+        if choice is None or choice.route.model == self._route.model:
+            return False
+        return (yield from self._record(ask, choice, turn, now))
 
-    def reconsider(self, turn: Turn, now: float) -> Steps[bool]:
+    def leave_cheap_start(self, turn: Turn, now: float) -> Steps[bool]:
+        """Once its cover is lost."""
         ask, route = self._ask(turn, now), self._route
-        return (yield from self._decide(ask, lambda router, rng: router.reconsider(ask, route), turn, now))
+        if not _has_lost_cover(self._current, ask):
+            return False
+        return (yield from self._consider(ask, lambda router: router.reconsider(ask, route), turn, now))
 
     def follow_depth(self, turn: Turn, now: float, *, may_go_down: bool) -> Steps[None]:
         """The effort follows the depth where that costs no cache. The model only ever moves up."""
-        assert self.current
-        ask, current, planned = self._ask(turn, now), self.current, self._planned_route
+        ask, current, planned = self._ask(turn, now), self._current, _planned(self._current)
         model, last_depth = ask.pool.find(current.route.model), current.allocation.judged_depth
         if model is None or not (ask.depth or last_depth):
             return
         may_shift = (model.keeps_cache or self._cache.is_cold(now)) and (may_go_down or ask.depth == "higher")
 
-        def question(router: Router, rng: Random) -> Choice | None:
+        def question(router: Router) -> Choice | None:
             if stronger := router.for_depth(ask, planned):
                 return stronger
-            # It may be on this route only because the judge found a turn easy.
-            if last_depth == "lower" and not ask.depth and (stronger := router.reconsider(ask, planned)):
-                return replace(stronger, reason="depth", note=None)
             choice = router.stay(ask, planned)
             choice = choice if may_shift else replace(choice, route=current.route, keeps_effort=True)
             return choice if ask.depth != last_depth or self.route_of(choice, model) != current.route else None
 
-        yield from self._decide(ask, question, turn, now)
+        yield from self._consider(ask, question, turn, now)
 
-    def go_up(self, steps: Sequence[Step], turn: Turn, now: float) -> Steps[None]:
+    def go_up(self, held: Route | None, steps: Sequence[Step], turn: Turn, now: float) -> Steps[None]:
         self.forget_depth()
-        ask, question = self._going_up(steps, turn, now)
-        yield from self._decide(ask, lambda router, rng: question(router), turn, now)
+        yield from self._consider(*self._going_up(held, steps, turn, now), turn, now)
 
-    def route_after(self, steps: Sequence[Step], turn: Turn, now: float) -> Steps[Route | None]:
+    def route_after(self, held: Route | None, steps: Sequence[Step], turn: Turn, now: float) -> Steps[Route | None]:
         """What `go_up` would choose. None until this process has had a request, and so knows the pool."""
         if not (self.current and self.pool.models):
             return None
-        return (yield from Consult(self._going_up(steps, turn, now)[1])).route
+        choice = yield from _consult(*self._going_up(held, steps, turn, now), self.current)
+        return choice.route if choice else None
 
     def step_up(self, turn: Turn, now: float) -> Steps[bool]:
         ask, route = self._ask(turn, now), self._route
-        return (yield from self._decide(ask, lambda router, rng: router.after_revert(ask, route), turn, now))
+        return (yield from self._consider(ask, lambda router: router.after_revert(ask, route), turn, now))
 
     def is_below_reference(self, turn: Turn, now: float) -> Steps[bool]:
         current = self.current
@@ -197,8 +178,7 @@ class Decisions:
 
     def rise_for_plan_mode(self, turn: Turn, now: float) -> Steps[None]:
         """A stand-in keeps the rest of its turn, since the reference could not serve it."""
-        assert self.current
-        is_forced = self.current.reason in _STAND_INS and self.current.turn == turn.number
+        is_forced = self._current.reason in STAND_INS and self._current.turn == turn.number
         if not is_forced and (yield from self.is_below_reference(turn, now)):
             ask = self._ask(turn, now)
             yield from self._decide(ask, lambda router, rng: _for_plan_mode(router, ask), turn, now)
@@ -219,7 +199,7 @@ class Decisions:
         route = Route(model.name)
         ask = replace(self._ask(turn, now), pool=Pool((model,)))
         choice = Choice(route, "manual", ladder=(route,))
-        yield from self._decide(ask, lambda router, rng: choice, turn, now, asked_name)
+        yield from self._record(ask, choice, turn, now, asked_name)
 
     def follow_reference(
         self, turn: Turn, reason: DecisionReason, note: str | None, asked_name: str, now: float
@@ -229,7 +209,7 @@ class Decisions:
         self.forget_depth()
         ask = replace(self._ask(turn, now), pool=self.pool, reference=self.reference)
         choice = Choice(self.reference, reason, ladder=(self.reference,), note=note)
-        yield from self._decide(ask, lambda router, rng: choice, turn, now, asked_name)
+        yield from self._record(ask, choice, turn, now, asked_name)
 
     def stand_in(
         self, turn: Turn, route: Route, ruled_out: Collection[str], outgrown: Model | None, now: float
@@ -248,8 +228,7 @@ class Decisions:
         return (yield from Consult(lambda router: router.failover(ask, route, whole_pool)))
 
     def move(self, turn: Turn, choice: Choice, reason: Literal["failover", "overflow"], now: float) -> Steps[None]:
-        ask, moved = self._ask_among(self.pool.models, turn, now), replace(choice, reason=reason)
-        yield from self._decide(ask, lambda router, rng: moved, turn, now)
+        yield from self._record(self._ask_among(self.pool.models, turn, now), replace(choice, reason=reason), turn, now)
 
     def route_of(self, choice: Choice, model: Model) -> Route:
         return _with_depth(choice, model, self._allocation, self._setup.settings.judge.max_effort)
@@ -259,26 +238,17 @@ class Decisions:
         return None if route == self.reference else route.effort
 
     @property
-    def _route(self) -> Route:
-        assert self.current
-        return self.current.route
-
-    def _going_up(self, steps: Sequence[Step], turn: Turn, now: float) -> tuple[Ask, Callable[[Router], Choice]]:
-        """The answer holds for later turns, so it cannot rest on this turn's cover or depth."""
-        ask, start = replace(self._ask(replace_fields(turn, covered=False), now), depth=None), self.held or self._route
-        had_cover = self.current is not None and self.current.context.covered
-
-        def question(router: Router) -> Choice:
-            choice = _raised(router, ask, start, steps)
-            floor = router.reconsider(ask, choice.route) if had_cover else None
-            return replace(floor, reason="asked", keeps_effort=True) if floor else choice
-
-        return ask, question
+    def _current(self) -> Decision:
+        return self.all[-1]
 
     @property
-    def _planned_route(self) -> Route:
-        assert self.current
-        return _planned(self.current)
+    def _route(self) -> Route:
+        return self._current.route
+
+    def _going_up(self, held: Route | None, steps: Sequence[Step], turn: Turn, now: float) -> tuple[Ask, Question]:
+        """The answer holds for later turns, so it cannot rest on this turn's cover or depth."""
+        ask, start = replace(self._ask(replace_fields(turn, covered=False), now), depth=None), held or self._route
+        return ask, lambda router: _raised(router, ask, start, steps)
 
     def _capable(self) -> list[Model]:
         needs, known = self._needs, self._availability
@@ -315,9 +285,15 @@ class Decisions:
         depth = self._allocation.judged_depth
         return Ask(pool, context, None, reference, setup.settings, depth, setup.session_id)
 
-    def _decide(
-        self, ask: Ask, question: Question, turn: Turn, now: float, asked_name: str | None = None
-    ) -> Steps[bool]:
+    def _consider(self, ask: Ask, question: Question, turn: Turn, now: float) -> Steps[bool]:
+        """For a question with no draw in it. Most change nothing, and those need not take the ledger's write lock."""
+        choice = yield from _consult(ask, question, self._current)
+        return choice is not None and (yield from self._record(ask, choice, turn, now))
+
+    def _record(self, ask: Ask, choice: Choice, turn: Turn, now: float, asked_name: str | None = None) -> Steps[bool]:
+        return self._decide(ask, lambda router, rng: choice, turn, now, asked_name)
+
+    def _decide(self, ask: Ask, question: Draw, turn: Turn, now: float, asked_name: str | None = None) -> Steps[bool]:
         setup, previous, reference = self._setup, self.current, self.reference
         reference_model = reference and (self.pool.find(reference.model) or ask.pool.find(reference.model))
 
@@ -327,7 +303,7 @@ class Decisions:
             if choice is None or model is None:
                 return None
             route = self.route_of(choice, model)
-            is_free = choice.reason not in ("manual", "plan_mode", *_STAND_INS)
+            is_free = choice.reason not in ("manual", "plan_mode", *STAND_INS)
             if self.plan_mode.is_on and is_free and router.is_below_reference(ask, route):
                 choice = _for_plan_mode(router, ask)
                 route, model = choice.route, ask.pool.find(choice.route.model) or model
@@ -362,9 +338,28 @@ class Decisions:
         return decision is not None
 
 
-def _planned(decision: Decision) -> Route:
+def _consult(ask: Ask, question: Question, last: Decision) -> Consult[Choice | None]:
+    """A cheap start suits only a covered or an easy turn. After that, what builds on it must be within tolerance."""
+    has_lost_cover = _has_lost_cover(last, ask)
+    is_no_longer_easy = last.allocation.judged_depth == "lower" and ask.depth is None
+
+    def with_floor(router: Router) -> Choice | None:
+        choice = question(router)
+        if not (choice and choice.reason in _FROM_THE_LAST_ROUTE and (has_lost_cover or is_no_longer_easy)):
+            return choice
+        floor = router.reconsider(ask, _planned(choice))
+        return replace(floor, reason=choice.reason, note=floor.note if has_lost_cover else None) if floor else choice
+
+    return Consult(with_floor)
+
+
+def _has_lost_cover(decision: Decision, ask: Ask) -> bool:
+    return decision.context.covered and not (ask.context.covered and ask.context.can_rescue)
+
+
+def _planned(chosen: Decision | Choice) -> Route:
     """Its route before the turn's depth moved the effort."""
-    return decision.ladder[0] if decision.ladder else decision.route
+    return chosen.ladder[0] if chosen.ladder else chosen.route
 
 
 def _raised(router: Router, ask: Ask, start: Route, steps: Sequence[Step]) -> Choice:

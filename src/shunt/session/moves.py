@@ -4,7 +4,7 @@ the user's orders; a change in what the agent asks for; a cheap start that has l
 escalation; the return from a stand-in; a cold cache; the turn's depth.
 """
 
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from shunt.attempts import Attempts, Outcome
 from shunt.events import Decision, Event, Verdict
@@ -17,6 +17,10 @@ from shunt.session.inputs import RequestArrived
 from shunt.session.orders import Orders
 from shunt.session.setup import Setup
 from shunt.session.turns import Turn
+
+RETURN_SECONDS = 60.0
+"""How long a session stays with a stand-in before it tries its own route again. Each try costs the cache, so the wait
+doubles whenever a stand-in is needed again."""
 
 
 class Moves:
@@ -44,14 +48,11 @@ class Moves:
 
     def start_turn(self, request: RequestArrived, turn: Turn, now: float) -> Steps[None]:
         """For a turn in which the agent asks for what it did before."""
-        setup, decisions, decision = self._setup, self._decisions, self._current
+        setup, decisions, decision, held = self._setup, self._decisions, self._current, self._orders.held
         # `shunt bad` has already chosen the route of the turn that it opens.
-        if decision.turn < turn.number and setup.launch and not decisions.held:
+        if decision.turn < turn.number and setup.launch and not held:
             yield from decisions.judge(request, turn)
-        has_lost_cover = decision.context.covered and not (turn.covered and turn.hooked and setup.may_rescue)
-        if has_lost_cover and (yield from decisions.reconsider(turn, now)):
-            return
-        if decision.turn == turn.number:
+        if (yield from decisions.leave_cheap_start(turn, now)) or decision.turn == turn.number:
             return
         # Read from the ledger, so that a flag from another terminal counts at the very next turn.
         history = (yield from ReadHistory((Decision, Verdict))) if setup.launch else []
@@ -62,15 +63,15 @@ class Moves:
             return
         if self.is_resumed and (yield from decisions.resume(turn, now)):
             return
-        if decisions.held and decision.reason == "failover":
-            yield from decisions.go_up(["stay"], turn, now)
-        elif not (decisions.held or (yield from self._go_back(turn, attempts, now))) and setup.launch:
+        if held and decision.reason == "failover":
+            yield from decisions.go_up(held, ["stay"], turn, now)
+        elif not (held or (yield from self._go_back(turn, attempts, now))) and setup.launch:
             yield from self._fit(turn, attempts, now)
 
     def continue_turn(self, turn: Turn, now: float) -> Steps[None]:
         """With nobody at the keyboard, one turn may be the whole session, and a stand-in would keep all of it."""
         launch = self._setup.launch
-        if launch and not launch.interactive and self._decisions.may_go_back(now):
+        if launch and not launch.interactive and self._due_back(now):
             yield from self._go_back(turn, Attempts.of((yield from ReadHistory((Decision, Verdict)))), now)
 
     def follow_reference(self, old: Route, name: str, changes_mode: bool, turn: Turn, now: float) -> Steps[bool]:
@@ -80,7 +81,7 @@ class Moves:
         assert new
         if new.model == old.model and route.effort is None:
             return False
-        if decisions.held or (decision.turn == turn.number and decision.reason == "rescue"):
+        if self._orders.held or (decision.turn == turn.number and decision.reason == "rescue"):
             follows = yield from decisions.is_below_reference(turn, now)
         else:
             # Plan mode's own change of effort must not bring a rescuer down.
@@ -98,15 +99,27 @@ class Moves:
     @property
     def _is_free(self) -> bool:
         """Whether a cold cache lets the planner choose afresh."""
-        decisions = self._decisions
-        return self._setup.launch is not None and not (
-            self._current.manual or decisions.held or decisions.plan_mode.is_on
-        )
+        is_bound = self._current.manual or self._orders.held or self._decisions.plan_mode.is_on
+        return self._setup.launch is not None and not is_bound
+
+    def _due_back(self, now: float) -> Decision | None:
+        """The decision that a stand-in took the session from, once its route may work again."""
+        left, returns, due_at = None, 0, 0.0
+        for last, decision in pairwise(self._decisions.all):
+            if decision.reason == "failover":
+                left, due_at = left or last, decision.at + RETURN_SECONDS * 2**returns
+            elif decision.reason != "depth" or decision.route.model != last.route.model:
+                left = None
+            returns += decision.reason == "returned"
+        if left is None or now < due_at or self._orders.held or left.route.model == self._current.route.model:
+            return None
+        return left if self._decisions.can_call(left.route.model, now) else None
 
     def _go_back(self, turn: Turn, attempts: Attempts, now: float) -> Steps[bool]:
         """Not while the stand-in's work is failing, since its own route may be the weaker."""
         is_failing = attempts.latest is not None and attempts.latest.verdict == "fail"
-        return not is_failing and self._decisions.may_go_back(now) and (yield from self._decisions.go_back(turn, now))
+        left = self._due_back(now)
+        return left is not None and not is_failing and (yield from self._decisions.go_back(left, turn, now))
 
     def _take_flag(self, history: list[Event], attempts: Attempts) -> bool:
         """Whether the route's latest work has a `bad` that nothing has been done about."""

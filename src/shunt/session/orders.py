@@ -2,12 +2,15 @@
 
 from shunt.agents import PLAIN_CLIENT
 from shunt.agents.hooks import Answer
+from shunt.pool import Route
 from shunt.session import words
 from shunt.session.commands import Steps
-from shunt.session.decisions import Decisions, Step
+from shunt.session.decisions import STAND_INS, Decisions, Step
 from shunt.session.prompts import Order, complains, order_in
 from shunt.session.setup import Setup
 from shunt.session.turns import Turn
+
+_RISES = ("escalation", "rescue", "reverted", "plan_mode")
 
 
 class Orders:
@@ -21,6 +24,17 @@ class Orders:
         """The latest turn went up on an order, and no model has answered it."""
         self._has_offered = False
 
+    @property
+    def held(self) -> Route | None:
+        """The user asked for a stronger route, so only their word brings the session below this one."""
+        held = None
+        for decision in self._decisions.all:
+            if decision.reason == "asked" or (held and decision.reason in _RISES):
+                held = decision.route
+            elif decision.reason not in STAND_INS:
+                held = None
+        return held
+
     def read(self, turn: Turn) -> None:
         """For an agent with no hooks. A plain client may be passing on the words of anybody."""
         order = order_in(turn.prompt or "") if self._setup.client is not PLAIN_CLIENT else None
@@ -29,9 +43,9 @@ class Orders:
 
     def answer(self, order: Order, turn: Turn, now: float) -> Steps[Answer]:
         self._note(order)
-        notice, current = words.HANDED_BACK, self._decisions.current
+        decisions, current, notice = self._decisions, self._decisions.current, words.HANDED_BACK
         if self.steps:
-            route = None if self.hands_back else (yield from self._decisions.route_after(self.steps, turn, now))
+            route = None if self.hands_back else (yield from decisions.route_after(self.held, self.steps, turn, now))
             notice = words.going_up(order.word, route, current.route if current else None)
         context = words.NOT_A_COMMAND.format(word=order.word)
         return Answer(context=context, notice=notice) if order.has_more else Answer(instead=notice)

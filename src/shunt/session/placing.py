@@ -165,7 +165,7 @@ class Placer:
             yield from decisions.judge(request, turn)
             yield from decisions.reopen(turn, words.AUTO_NOTE, now, always=True)
         if orders.steps:
-            yield from decisions.go_up(orders.steps, turn, now)
+            yield from decisions.go_up(orders.held, orders.steps, turn, now)
 
     def _route_anew(self, request: RequestArrived, turn: Turn, now: float) -> Steps[None]:
         decisions, steps = self._decisions, self._orders.steps
