@@ -16,6 +16,7 @@ from shunt.launched import URL_VARIABLE
 AGENTS: dict[str, Agent] = {agent.name: agent for agent in (Claude(), Codex(), Copilot(), Qwen(), Opencode(), Aider())}
 ADAPTERS = {name: agent for agent in AGENTS.values() for name in agent.adapters}
 PLAIN_CLIENT = Client()
+TOOL_VARIABLES = frozenset(name for agent in AGENTS.values() for name in agent.tool_variables)
 
 
 def client_of(conversation: Conversation) -> Client:
@@ -24,4 +25,4 @@ def client_of(conversation: Conversation) -> Client:
 
 def inside_agent(environ: Mapping[str, str]) -> bool:
     """Whether this process was started by an agent's tool call, so that a model may be behind it."""
-    return URL_VARIABLE in environ or any(name in environ for agent in AGENTS.values() for name in agent.tool_variables)
+    return URL_VARIABLE in environ or not TOOL_VARIABLES.isdisjoint(environ)

@@ -88,9 +88,11 @@ class Client:
 
     def plan_mode(self, newest_first: Iterable[Entry]) -> bool | None:
         """None where these messages do not say."""
-        for entry in newest_first if self.plan_marks else ():
+        if self.plan_marks is None:
+            return None
+        for entry in newest_first:
             own = [text for text in entry.texts if entry.speaker == "system" or text.startswith(self.injected)]
-            if self.plan_marks and (marks := [mark for text in own for mark in self.plan_marks.finditer(text)]):
+            if marks := [mark for text in own for mark in self.plan_marks.finditer(text)]:
                 return marks[-1]["on"] is not None
         return None
 

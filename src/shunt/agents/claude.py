@@ -21,6 +21,7 @@ from shunt.agents.launch import (
     Paste,
     Plan,
     own_command,
+    part,
     past_any_proxy,
     read_settings,
     take_option,
@@ -38,7 +39,7 @@ _KINDS: dict[str, CallKind] = {
     "workflow": "subagent",
     "compaction": "compaction",
 }
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _CLOUDS = ("BEDROCK", "MANTLE", "ANTHROPIC_AWS", "VERTEX", "ANTHROPIC_GOOGLE_CLOUD", "FOUNDRY", "GATEWAY")
 _DETOURS = (*(f"CLAUDE_CODE_USE_{cloud}" for cloud in _CLOUDS), "ANTHROPIC_UNIX_SOCKET")
 """Each takes Claude Code's requests elsewhere than a plain call to ANTHROPIC_BASE_URL."""
@@ -139,14 +140,14 @@ class Claude(Agent):
         _refuse_managed_address(managed, for_cloud)
         layers = [*map(read_settings, _settings_files(plan.environ)), settings, *managed.values()]
         # The settings' variables win over the process's, so ours have to be settings too.
-        env = {**plan.environ, **{name: str(value) for layer in layers for name, value in _env_in(layer).items()}}
+        env = {**plan.environ, **{name: str(value) for layer in layers for name, value in part(layer, "env").items()}}
         gateway = _gateway(plan, env)
         if gateway and not for_cloud:
             plan.refuse_to_bypass(self, gateway)
         ours = _proxy_variables(plan, env, layers, keep_headers=bool(for_cloud) or not gateway) | for_cloud
         if gateway or not (plan.needs_login or _has_login(env, layers)):
             ours |= {"ANTHROPIC_AUTH_TOKEN": plan.token, "ANTHROPIC_API_KEY": ""}
-        settings["env"] = _env_in(settings) | ours
+        settings["env"] = part(settings, "env") | ours
         has_status_line = not (plan.read_line or any("statusLine" in layer for layer in layers))
         if has_status_line:
             status = own_command("status", "--stdin")
@@ -222,7 +223,7 @@ def _refuse_managed_address(managed: Mapping[Path, dict[str, Any]], for_cloud: M
     addresses = [name for name in for_cloud if name.endswith(("_BASE_URL", "_RESOURCE"))] or ["ANTHROPIC_BASE_URL"]
     for path, layer in managed.items():
         for name in (*addresses, *_DETOURS):
-            if _is_on(_env_in(layer).get(name)) and for_cloud.get(name) != "1":
+            if _is_on(part(layer, "env").get(name)) and for_cloud.get(name) != "1":
                 raise BadInput(
                     f"{path} sets {name}, which overrides Shunt's address, so no request would reach Shunt. "
                     "Ask your administrator, or run claude without Shunt."
@@ -238,16 +239,11 @@ def _hook_warnings(layers: list[dict[str, Any]], managed: Iterable[dict[str, Any
 
 
 def _has_login(env: Mapping[str, str], layers: list[dict[str, Any]]) -> bool:
-    if any(map(env.get, _KEY_VARIABLES)) or any("apiKeyHelper" in layer for layer in layers):
+    if any(map(env.get, KEY_VARIABLES)) or any("apiKeyHelper" in layer for layer in layers):
         return True
     account = read_settings(Path(env.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json")
     saved = account | read_settings(_home(env) / ".credentials.json")
     return not {"oauthAccount", "primaryApiKey", "claudeAiOauth"}.isdisjoint(saved)
-
-
-def _env_in(settings: dict[str, Any]) -> dict[str, Any]:
-    env = settings.get("env")
-    return env if isinstance(env, dict) else {}
 
 
 def _home(environ: Mapping[str, str]) -> Path:

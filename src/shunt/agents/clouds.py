@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import asdict, replace
 
-from shunt.agents.launch import AUTO, PIN, Plan
+from shunt.agents.launch import AUTO, PIN, Plan, part
 from shunt.config.addresses import checked_url
 from shunt.config.catalog import CATALOG, DEFAULT_POOLS, known_model
 from shunt.config.clouds import Cloud, Entry, Kind, cloud, is_on, prefix_of, switched_on, usual_prefix
@@ -73,14 +73,12 @@ def for_claude(config: Config, own: Sequence[dict[str, Any]], of_repository: Map
     if config.custom_pool:
         return _with_own_pool(config, config.custom_pool, in_force["env"])
     _refuse_choices_of(of_repository, _choices(kind, settings), _choices(kind, in_force))
-    for helper in (
-        ("apiKeyHelper",) if _skips_sign_in(kind, variables) else ("awsCredentialExport",) * (kind == "bedrock")
-    ):
-        if in_force.get(helper):
-            raise BadInput(
-                f"claude gets its credential for {kind} from `{helper}`, which Shunt does not run. Put the credential "
-                "in ANTHROPIC_AUTH_TOKEN for a gateway, or in an AWS profile's credential_process."
-            )
+    helper = "apiKeyHelper" if _skips_sign_in(kind, variables) else "awsCredentialExport" if kind == "bedrock" else None
+    if helper and in_force.get(helper):
+        raise BadInput(
+            f"claude gets its credential for {kind} from `{helper}`, which Shunt does not run. Put the credential "
+            "in ANTHROPIC_AUTH_TOKEN for a gateway, or in an AWS profile's credential_process."
+        )
     exported = _show_the_libraries(own)
     pinned = [variables.get(f"ANTHROPIC_DEFAULT_{tier}_MODEL", "").removesuffix("[1m]") for tier in _TIERS]
     provider = cloud(kind, _claudes_entry(_entry(config, kind), settings, pinned), variables)
@@ -227,8 +225,7 @@ def _merged(variables: Mapping[str, str], layers: Sequence[dict[str, Any]]) -> d
 
 
 def _env_in(layers: Iterable[dict[str, Any]]) -> dict[str, str]:
-    envs = (env for layer in layers if isinstance(env := layer.get("env"), dict))
-    return {name: str(value) for env in envs for name, value in env.items()}
+    return {name: str(value) for layer in layers for name, value in part(layer, "env").items()}
 
 
 def _skips_sign_in(kind: Kind, variables: Mapping[str, str]) -> bool:
@@ -236,10 +233,10 @@ def _skips_sign_in(kind: Kind, variables: Mapping[str, str]) -> bool:
 
 
 def _claudes_entry(stated: Entry, settings: dict[str, Any], pinned: Sequence[str]) -> Entry:
-    kind, variables, overrides = stated.cloud, settings["env"], settings.get("modelOverrides")
+    kind, variables = stated.cloud, settings["env"]
     named = [variables.get("ANTHROPIC_MODEL") or str(settings.get("model")), *reversed(pinned)]
     of_models = "" if _PREFIX_VARIABLE in variables else next(filter(None, map(prefix_of, named)), "")
-    deployments = {key: str(name) for key, name in overrides.items()} if isinstance(overrides, dict) else {}
+    deployments = {key: str(name) for key, name in part(settings, "modelOverrides").items()}
     entry = replace(stated, prefix=stated.prefix or of_models, deployments=deployments | stated.deployments)
     if not _skips_sign_in(kind, variables):
         return entry

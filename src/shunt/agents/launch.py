@@ -194,6 +194,12 @@ def read_settings(path: Path) -> dict[str, Any]:
         return {}
 
 
+def part(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """The object under that name. Anything else counts as an empty one."""
+    value = settings.get(name)
+    return value if isinstance(value, dict) else {}
+
+
 def find_program(name: str) -> str:
     if found := shutil.which(name):
         return found

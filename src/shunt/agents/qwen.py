@@ -17,6 +17,7 @@ from shunt.agents.launch import (
     Command,
     Paste,
     Plan,
+    part,
     read_settings,
     smallest_window,
     take_option,
@@ -84,7 +85,7 @@ class Qwen(Agent):
             plan.is_gateway(each) for each in (url, plan.environ.get("OPENAI_BASE_URL"), *_addresses(layers)) if each
         ):
             plan.refuse_to_bypass(self, "a provider of its own")
-        saved = next((name for layer in reversed(layers) if (name := _part(layer, "model").get("name"))), AUTO)
+        saved = next((name for layer in reversed(layers) if (name := part(layer, "model").get("name"))), AUTO)
         model = self.chosen_model(args) or plan.environ.get("OPENAI_MODEL") or str(saved)
         generation = {
             "contextWindowSize": smallest_window(plan.models),
@@ -94,8 +95,8 @@ class Qwen(Agent):
         # Only the system's settings outrank a user's providers, so Qwen Code gets a copy of them with ours added.
         settings = system | {
             "modelProviders": {"openai": [provider]},
-            "outboundCorrelation": _part(system, "outboundCorrelation") | {"allowDynamicHeaderValues": True},
-            "hooks": with_own_hooks(_part(system, "hooks")),
+            "outboundCorrelation": part(system, "outboundCorrelation") | {"allowDynamicHeaderValues": True},
+            "hooks": with_own_hooks(part(system, "hooks")),
         }
         args = take_option(args, ["--auth-type", "--openai-api-key", *self.model_options])[1]
         return Command(
@@ -123,13 +124,8 @@ def _system_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _part(settings: dict[str, Any], name: str) -> dict[str, Any]:
-    part = settings.get(name)
-    return part if isinstance(part, dict) else {}
-
-
 def _addresses(layers: list[dict[str, Any]]) -> Iterator[str]:
     for layer in layers:
-        lists = (each for each in _part(layer, "modelProviders").values() if isinstance(each, list))
-        entries = [_part(_part(layer, "security"), "auth"), *(entry for each in lists for entry in each)]
+        lists = (each for each in part(layer, "modelProviders").values() if isinstance(each, list))
+        entries = [part(part(layer, "security"), "auth"), *(entry for each in lists for entry in each)]
         yield from (str(entry.get("baseUrl", "")) for entry in entries if isinstance(entry, dict))

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from math import inf
 from pathlib import Path
 
-from shunt.agents import AGENTS
+from shunt.agents import TOOL_VARIABLES
 from shunt.calibrate.dependencies import Dependencies, dependencies_of
 from shunt.calibrate.installed_copies import python_modules
 from shunt.calibrate.later_code import CACHE_VARIABLES, Concealment, concealment
@@ -56,8 +56,7 @@ class AgentSandbox:
         self._is_mounted = self._plan.mechanism == "namespaces"
         self._root = self._live if self._is_mounted else self.tree
         self._keys = {*config.key_variables(), *_OTHER_KEYS}
-        marks = (name for agent in AGENTS.values() for name in agent.tool_variables)
-        inherited = environment_for_tests({*self._keys, *marks, *CACHE_VARIABLES, "OLDPWD"})
+        inherited = environment_for_tests({*self._keys, *TOOL_VARIABLES, *CACHE_VARIABLES, "OLDPWD"})
         self.environ = {name: relocated.moved(text, self._live, self._root) for name, text in inherited.items()}
         self.environ |= _OFFLINE
         self._limits = Limits(inf, stop, lock)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from shunt import __version__
 from shunt.calibrate.commits import MAX_COMMITS, History
+from shunt.calibrate.installed_copies import matching
 from shunt.calibrate.proofs import prove
 from shunt.calibrate.repository import Repository, Testing
 from shunt.calibrate.statements import Change
@@ -201,13 +201,9 @@ def _environment(repository: Repository, suites: Sequence[Suite]) -> str:
     for suite in suites:
         digest.update(os.fsencode(suite.command(root, repository.environ)))
     for folder in sorted({root, *(root / suite.folder for suite in suites)}):
-        for path in _matching(folder, _INSTALLED):
+        for path in sorted(matching([folder], _INSTALLED)):
             digest.update(b"" if path.name.startswith(".") else os.fsencode(path.name))
-        for path in _matching(folder, _LOCK_FILES):
+        for path in sorted(matching([folder], _LOCK_FILES)):
             with suppress(OSError):
                 digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
-
-
-def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
-    return sorted(path for pattern in patterns for path in folder.glob(pattern))

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-from shunt.calibrate.agents.base import json_object, part
+from shunt.agents.launch import part, read_settings
 from shunt.calibrate.dependencies import is_environment
 from shunt.verify.runners.results import text_of
 
@@ -47,7 +47,7 @@ def python_installs(
             if path.name.partition(".")[0] in modules and not path.name.endswith(("-info", ".pth", ".egg-link")):
                 yield path
         for origin in site.glob("*.dist-info/direct_url.json"):
-            install = json_object(origin)
+            install = read_settings(origin)
             source = Path(unquote(str(install.get("url")).removeprefix("file://")))
             if not part(install, "dir_info").get("editable") and any(map(source.is_relative_to, worktrees)):
                 listed = (line.partition(",")[0] for line in text_of(origin.with_name("RECORD")).splitlines())
@@ -74,7 +74,7 @@ def _node_copies(package: dict[str, Any], dependencies: Sequence[Path]) -> Itera
         return
     above = ("", "*/node_modules/", "@*/*/node_modules/", f".pnpm/{name.replace('/', '+')}@*/node_modules/")
     for copy in matching((path for path in dependencies if path.name == "node_modules"), [a + name for a in above]):
-        version = _version(json_object(copy / "package.json").get("version"))
+        version = _version(read_settings(copy / "package.json").get("version"))
         # Only pnpm's layout shows that a copy of the same version came from a registry, and not from the worktree.
         if not copy.is_symlink() and (version > own or (version == own and ".pnpm" not in copy.parts)):
             yield copy

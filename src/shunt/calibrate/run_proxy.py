@@ -1,5 +1,6 @@
 """The proxy as one run's agent sees it: model calls, all of them on the run's route, and nothing else."""
 
+import dataclasses
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,16 +18,19 @@ from shunt.agents.launch import AUTO, Agent
 from shunt.calibrate.agents.base import StandIns
 from shunt.calibrate.local_only import local_only
 from shunt.calibrate.money import Reservation, Spending
+from shunt.config.load import Config
+from shunt.config.settings import BudgetSettings
 from shunt.errors import BudgetSpent, Forbidden, ShuntError
 from shunt.events import Call, Decision
 from shunt.pool import Dialect, Model, Usage
-from shunt.runtime.calls import USUAL_OUTPUT_LIMIT, Caller, ModelCall, Setback
+from shunt.runtime.calls import USUAL_OUTPUT_LIMIT, Caller, ModelCall, Recorder, Setback
 from shunt.runtime.replies import Reply, Stream
 from shunt.runtime.runtime import Runtime, give_up
 from shunt.server.clouds import in_cloud_form, name_in_pool
 from shunt.server.guards import MAX_BODY_BYTES, guard
+from shunt.server.launcher import Launcher
 from shunt.server.models import AgentStream, conversation_of, no_websocket, query_of, response_of
-from shunt.session.inputs import CallEnded, ReplyStarted, RequestArrived
+from shunt.session.inputs import CallEnded, RequestArrived
 from shunt.session.placing import Placement
 from shunt.upstream.credentials import Credential
 from shunt.upstream.prices import cost_of
@@ -80,6 +84,12 @@ async def serving(listener: socket.socket, token: str, stand_ins: StandIns, answ
         await runner.cleanup()
 
 
+def runtime_without_budget(config: Config, launcher: Launcher | None) -> Runtime:
+    """For calls whose cost the user agrees to separately, and which are no part of the day's spend."""
+    config = dataclasses.replace(config, settings=replace(config.settings, budget=BudgetSettings()))
+    return Runtime(config, {}, launcher.token, launcher.terms()) if launcher else Runtime(config, {}, None)
+
+
 def arrival(runtime: Runtime, agent: Agent, conversation: Conversation) -> tuple[RequestArrived, Credential | None]:
     credential, vendor, reachable = runtime.reach(conversation)
     identity = agent.identify(conversation)
@@ -94,7 +104,7 @@ def calls_sent(folder: Path) -> list[Call]:
     return load(folder / _CALLS_FILE, list[Call]) or []
 
 
-class RunProxy:
+class RunProxy(Recorder):
     """Records the run's calls, and knows whether the route got a fair chance."""
 
     def __init__(
@@ -153,10 +163,6 @@ class RunProxy:
             raise
         finally:
             self._under_way -= 1
-
-    async def ask(self, happened: ReplyStarted | CallEnded) -> None:
-        if isinstance(happened, CallEnded):
-            self.post(happened)
 
     def post(self, happened: CallEnded) -> None:
         identity = happened.request.identity

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -23,16 +23,22 @@ from shunt.calibrate.grading import Graded, grade
 from shunt.calibrate.money import Spending
 from shunt.calibrate.repository import Repository
 from shunt.calibrate.routes import Routes
-from shunt.calibrate.run_proxy import SIDE_CALLS, Answerer, RunProxy, arrival, calls_sent, serving
+from shunt.calibrate.run_proxy import (
+    SIDE_CALLS,
+    Answerer,
+    RunProxy,
+    arrival,
+    calls_sent,
+    runtime_without_budget,
+    serving,
+)
 from shunt.calibrate.tasks import Task
 from shunt.config.load import Config
-from shunt.config.settings import BudgetSettings
 from shunt.errors import BadInput, LedgerUnavailable, ShuntError
 from shunt.events import CALIBRATION_PREFIX, Call, Context, Decision, Event, Grade, SessionClosed, SessionOpened
 from shunt.pool import Route
 from shunt.redact import redact
 from shunt.runtime.replies import Stream
-from shunt.runtime.runtime import Runtime
 from shunt.server.launcher import Launcher
 from shunt.verify.assessment import NoVerdict
 from shunt.verify.disk import load, remove_tree, save
@@ -89,9 +95,7 @@ class Runs:
         self._setup = setup
         self._repository, self._launcher = setup.repository, setup.launcher
         self._folder = setup.repository.folder / "runs"
-        # Calibration has its own limit, and is no part of the day's spend.
-        config = replace(setup.config, settings=msgspec.structs.replace(setup.config.settings, budget=BudgetSettings()))
-        self._runtime = Runtime(config, {}, setup.launcher.token, setup.launcher.terms())
+        self._runtime = runtime_without_budget(setup.config, setup.launcher)
         self._journal = self._runtime.services.journal
         self._headless = HEADLESS[setup.launcher.agent.name](setup.repository.workspace.root)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from shunt.calibrate.tasks import Author, Skipped, SkipReason, Task
+from shunt.reports import words
 
 _WHY: dict[SkipReason, str] = {
     "no_code": "no change to the source",
@@ -51,7 +52,7 @@ def lines(found: TaskList) -> Iterator[str]:
                 yield f"{'':7}{example.commit[:12]}: {example.detail}"
         yield ""
     if found.tasks:
-        yield f"{len(found.tasks)} task{'s' * (len(found.tasks) > 1)}. To read, edit or switch off: {found.folder}"
+        yield f"{words.count(len(found.tasks), 'task')}. To read, edit or switch off: {found.folder}"
     if any(task.statement is None for task in found.tasks):
         yield "A model will write the statements marked `to write`, unless you write them first."
     if found.note:

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -15,10 +15,9 @@ from shunt.agents.conversation import Conversation
 from shunt.agents.launch import Agent
 from shunt.calibrate.agents import HEADLESS
 from shunt.calibrate.routes import Routes
-from shunt.calibrate.run_proxy import arrival
+from shunt.calibrate.run_proxy import arrival, runtime_without_budget
 from shunt.config.clouds import Cloud
 from shunt.config.load import Config
-from shunt.config.settings import BudgetSettings
 from shunt.doctor import real_agent
 from shunt.doctor.client import SmallClient
 from shunt.doctor.privacy import Privacy
@@ -123,9 +122,7 @@ class Plan:
 
 @asynccontextmanager
 async def runtime_for(config: Config, launcher: Launcher | None) -> AsyncIterator[Runtime]:
-    """The user agrees to the checks themselves, so they are no part of the day's spend."""
-    config = replace(config, settings=msgspec.structs.replace(config.settings, budget=BudgetSettings()))
-    runtime = Runtime(config, {}, launcher.token, launcher.terms()) if launcher else Runtime(config, {}, None)
+    runtime = runtime_without_budget(config, launcher)
     try:
         yield runtime
     finally:

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from shunt.agents import AGENTS
+from shunt.agents import TOOL_VARIABLES
 from shunt.calibrate.agents import HEADLESS
 from shunt.calibrate.run_proxy import Answerer, serving
 from shunt.config.load import Config
@@ -57,8 +57,7 @@ async def play(config: Config, launcher: Launcher, answer: Answerer, over: async
 
 def _environ(config: Config, url: str) -> dict[str, str]:
     """Its own calls to its vendor would carry a stand-in for the login. They go to Shunt, which refuses them."""
-    marks = {name for agent in AGENTS.values() for name in agent.tool_variables}
-    inherited = environment_for_tests(config.key_variables() | marks)
+    inherited = environment_for_tests(config.key_variables() | TOOL_VARIABLES)
     return inherited | dict.fromkeys(_PROXY_VARIABLES, url) | dict.fromkeys(["NO_PROXY", "no_proxy"], HOST)
 
 

@@ -14,10 +14,10 @@ from shunt.doctor.replies import Said, read_reply
 from shunt.errors import BadInput, ShuntError
 from shunt.events import Call
 from shunt.pool import Model, Route
-from shunt.runtime.calls import Caller, ModelCall, Setback
+from shunt.runtime.calls import Caller, ModelCall, Recorder, Setback
 from shunt.runtime.replies import Stream
 from shunt.runtime.runtime import Runtime
-from shunt.session.inputs import CallEnded, ReplyStarted, RequestArrived
+from shunt.session.inputs import CallEnded, RequestArrived
 from shunt.session.placing import Placement
 from shunt.upstream.credentials import Credential
 from shunt.wire.failures import Failure
@@ -106,7 +106,7 @@ class _Tap:
             await self._agent.write(data)
 
 
-class RouteCheck:
+class RouteCheck(Recorder):
     def __init__(
         self, runtime: Runtime, agent: Agent, session_id: str, rung: Rung, above: Rung | None, seconds: float
     ) -> None:
@@ -133,10 +133,6 @@ class RouteCheck:
                 if self._turns[-1].failure or self._next_step() is None:
                     self.over.set()
             return self._turns[-1].said
-
-    async def ask(self, happened: ReplyStarted | CallEnded) -> None:
-        if isinstance(happened, CallEnded):
-            self.post(happened)
 
     def post(self, happened: CallEnded) -> None:
         # Sessions would steer round a model that the ledger has as unavailable.

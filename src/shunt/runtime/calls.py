@@ -19,7 +19,7 @@ from shunt.pool import Usage
 from shunt.runtime.keepalive import Keepalive
 from shunt.runtime.replies import EVENT_STREAM, Reply, Stream
 from shunt.runtime.services import Services
-from shunt.session.budget import Reservation
+from shunt.session.budget import Budget, Reservation
 from shunt.session.inputs import CallEnded, ReplyStarted, RequestArrived, SentRequest
 from shunt.session.placing import Placement
 from shunt.upstream import client, plans
@@ -33,9 +33,9 @@ from shunt.wire.size import estimate_tokens
 
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 OPENING_SECONDS = 0.2
-BUDGET_POLL_SECONDS = 0.05
 USUAL_OUTPUT_LIMIT = 32_000
 
+_BUDGET_POLL_SECONDS = 0.05
 _COMMENT = ord(":")
 
 
@@ -47,6 +47,14 @@ class Recipient(Protocol):
     def ask(self, happened: ReplyStarted | CallEnded) -> Awaitable[object]: ...
 
     def post(self, happened: CallEnded) -> None: ...
+
+
+class Recorder(Recipient):
+    """A recipient that only takes note of how the call ended."""
+
+    async def ask(self, happened: ReplyStarted | CallEnded) -> None:
+        if isinstance(happened, CallEnded):
+            self.post(happened)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,7 +145,7 @@ class ModelCall:
                 self._services.budget.release(reservation)
 
     async def _reserve(self, keepalive: Keepalive) -> Reservation | None:
-        """Waits until the calls under way leave room in the budget for the most that this one's tokens can cost."""
+        """The most that this call's tokens can cost."""
         budget, model, conversation = self._services.budget, self._model, self._conversation
         if not budget.is_set or self._access.subscription or not model.list_price:
             return None
@@ -146,11 +154,7 @@ class ModelCall:
             prompt = model.context_window or USUAL_CONTEXT_WINDOW
         output = conversation.output_limit or model.max_output_tokens or USUAL_OUTPUT_LIMIT
         most_usd = cost_of(model, Usage(0, output, 0, prompt, prompt), self._started_at) or 0.0
-        while not (reservation := budget.reserve(self._recipient.id, most_usd, time.time())):
-            if spent := budget.spent(self._recipient.id):
-                raise BudgetSpent(spent)
-            keepalive.heard = True
-            await asyncio.sleep(BUDGET_POLL_SECONDS)
+        reservation = await reserve(budget, self._recipient.id, most_usd, keepalive)
         self._started_at = time.time()
         return reservation
 
@@ -304,6 +308,17 @@ class ModelCall:
         request, exchange = self._caller.request, self._exchange
         sent = SentRequest(request, self._model, self._query, exchange.headers, exchange.body)
         return CallEnded(request, call, self._tools_at, sent)
+
+
+async def reserve(budget: Budget, session_id: str, usd: float, keepalive: Keepalive | None = None) -> Reservation:
+    """Waits until the calls under way leave room in the budget."""
+    while not (reservation := budget.reserve(session_id, usd, time.time())):
+        if spent := budget.spent(session_id):
+            raise BudgetSpent(spent)
+        if keepalive:
+            keepalive.heard = True
+        await asyncio.sleep(_BUDGET_POLL_SECONDS)
+    return reservation
 
 
 def _ending(failure: Failure) -> CallEnding:

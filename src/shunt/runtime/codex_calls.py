@@ -1,6 +1,5 @@
 """Codex's calls to OpenAI's other endpoints. Those that are billed go in the ledger and count toward the budgets."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 
@@ -12,9 +11,8 @@ from shunt.config.catalog import IMAGE_PRICES, WEB_SEARCH_PER_1K, known_model
 from shunt.errors import BudgetSpent
 from shunt.events import Call, CallEnding
 from shunt.pool import Model, Provider, Usage
-from shunt.runtime.calls import BUDGET_POLL_SECONDS
+from shunt.runtime.calls import reserve
 from shunt.runtime.runtime import Runtime
-from shunt.session.budget import Budget, Reservation
 from shunt.upstream import client
 from shunt.upstream.codex_services import BILLED_PATHS, COMPACTION, SEARCH, relay
 from shunt.upstream.prices import cost_of
@@ -66,8 +64,9 @@ async def call_for_codex(
         target = Target(model, "responses", session_id, moved=mailbox is not None and mailbox.session.moved)
         data = prepare(body, "responses", client.for_provider(headers), target, time.time()).body
         assumed = cost_of(model, Usage(estimate_tokens(body)), time.time()) or 0.0
+    is_capped = services.budget.is_set and not access.subscription
     try:
-        reservation = None if access.subscription else await _reserve(services.budget, session_id, assumed)
+        reservation = await reserve(services.budget, session_id, assumed) if is_capped else None
     except BudgetSpent as spent:
         return codex.budget_status, {"content-type": "application/json"}, APIS["responses"].render_error(spent)
     started, status, reply = time.time(), None, b""
@@ -99,16 +98,6 @@ async def call_for_codex(
         if reservation:
             services.budget.release(reservation)
         await services.journal.flush()
-
-
-async def _reserve(budget: Budget, session_id: str, usd: float) -> Reservation | None:
-    while budget.is_set:
-        if reservation := budget.reserve(session_id, usd, time.time()):
-            return reservation
-        if spent := budget.spent(session_id):
-            raise BudgetSpent(spent)
-        await asyncio.sleep(BUDGET_POLL_SECONDS)
-    return None
 
 
 def _bill(endpoint: str, model: Model, reply: bytes, at: float) -> tuple[Usage | None, float | None]:

@@ -9,13 +9,12 @@ from shunt.agents.conversation import Conversation
 from shunt.config.settings import CHEAPEST
 from shunt.errors import ShuntError
 from shunt.events import Allocation, Call, CallKind
-from shunt.runtime.calls import Caller, ModelCall
+from shunt.runtime.calls import Caller, ModelCall, Recorder
 from shunt.runtime.replies import Reply
 from shunt.runtime.services import Services
-from shunt.session.inputs import CallEnded, ReplyStarted, RequestArrived, SentRequest
+from shunt.session.inputs import CallEnded, RequestArrived, SentRequest
 from shunt.session.placing import Placement
 from shunt.upstream import judge
-from shunt.upstream.client import proxy_for
 from shunt.wire.body import Body, Json
 from shunt.wire.dialects import APIS
 
@@ -28,7 +27,7 @@ class _NoStream:
     async def write(self, data: bytes) -> None: ...
 
 
-class _OwnCall:
+class _OwnCall(Recorder):
     """Records itself in the ledger and against the budget, however it ends."""
 
     def __init__(
@@ -53,10 +52,6 @@ class _OwnCall:
         result = await ModelCall(self._services, self, caller, placement).run()
         return result.body if isinstance(result, Reply) else b""
 
-    async def ask(self, happened: ReplyStarted | CallEnded) -> None:
-        if isinstance(happened, CallEnded):
-            self.post(happened)
-
     def post(self, happened: CallEnded) -> None:
         self.call = msgspec.structs.replace(happened.call, **self._fields)
         self._services.journal.record(self.call)
@@ -80,7 +75,7 @@ async def refresh_cache(services: Services, sent: SentRequest, first: Call) -> C
 async def judge_depth(services: Services, session_id: str, request: RequestArrived, turn: int, task: str) -> Allocation:
     settings, secrets = services.config.settings.judge, services.config.secrets
     if settings.url:
-        return await judge.ask_service(services.upstream.http, settings, secrets, task, proxy_for(settings.url))
+        return await judge.ask_service(services.upstream.http, settings, secrets, task)
     model = request.usable.cheapest if settings.model == CHEAPEST else request.reachable.find(settings.model or "")
     if model is None:
         return Allocation(judge_model=settings.model, judge_failure="that model is not in this agent's pool")

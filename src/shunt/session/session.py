@@ -397,13 +397,11 @@ def _signals(call: Call, tool_errors: int, now: float) -> list[Signal]:
         return []
     counts: dict[Literal["tool_error", "length", "refusal"], int] = {
         "tool_error": tool_errors if call.kind in ("main", "subagent") else 0,
-        "length": call.stop_reason == "length",
-        "refusal": call.stop_reason == "refusal",
+        "length": int(call.stop_reason == "length"),
+        "refusal": int(call.stop_reason == "refusal"),
     }
     return [
-        Signal(
-            session_id=call.session_id, at=now, decision_id=call.decision_id, turn=call.turn, kind=kind, count=+count
-        )
+        Signal(session_id=call.session_id, at=now, decision_id=call.decision_id, turn=call.turn, kind=kind, count=count)
         for kind, count in counts.items()
         if count
     ]

@@ -132,10 +132,7 @@ class Watch:
         self, turn: Turn, by_tools: bool, doubt: Assessment | None, decision_id: str | None, now: float
     ) -> Steps[None]:
         """`doubt` is why no verdict can be given on this turn, if that is known already."""
-        yield SetTimer("edits_applied", None)
-        yield SetTimer("quiet", None)
-        yield from self.record_unfinished()
-        self._spans.abandon(now)
+        yield from self._end_turn(now)
         is_seen = yield from self._observe(now)
         if self._unsettled:
             yield from self._submit(is_seen, self._finished and not self.has_subagent_at_work(now), now)
@@ -224,10 +221,7 @@ class Watch:
             yield from self.settle(now, at_work=at_work)
 
     def close(self, now: float) -> Steps[None]:
-        yield SetTimer("edits_applied", None)
-        yield SetTimer("quiet", None)
-        yield from self.record_unfinished()
-        self._spans.abandon(now)
+        yield from self._end_turn(now)
         yield from self.settle(now)
 
     def is_outdated(self, finding: Finding, now: float) -> Steps[bool]:
@@ -237,6 +231,12 @@ class Watch:
         changed = list(filter(matters, (yield from _diff(finding.work.tree, self.snapshot))))
         culprits = finding.work.files if finding.verdict.verdict == "fail" else None
         return not culprits.isdisjoint(changed) if culprits else bool(changed)
+
+    def _end_turn(self, now: float) -> Steps[None]:
+        yield SetTimer("edits_applied", None)
+        yield SetTimer("quiet", None)
+        yield from self.record_unfinished()
+        self._spans.abandon(now)
 
     def _goes_on(self, decision_id: str | None) -> bool:
         """Work that nothing has looked at yet is verified together with the next turn's, if it is the same route's."""

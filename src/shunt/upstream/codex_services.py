@@ -7,7 +7,6 @@ import aiohttp
 
 from shunt.config.load import Config
 from shunt.pool import Provider
-from shunt.redact import MASK
 from shunt.upstream import client
 from shunt.upstream.credentials import Access
 
@@ -39,6 +38,6 @@ async def relay(
             reply = await response.read()
     except (aiohttp.ClientError, TimeoutError) as error:
         raise client.unreachable(provider, url, error) from None
-    if response.status != 200 and access.secret:
-        reply = reply.replace(access.secret.encode(), MASK.encode())
+    if response.status != 200:
+        reply = access.masked(reply)
     return response.status, client.for_agent(response.headers) | {"content-type": response.content_type}, reply

@@ -11,12 +11,13 @@ import msgspec
 from msgspec import Meta, Struct
 from yarl import URL
 
-from shunt.config.addresses import is_loopback, is_private_in_transit
+from shunt.config.addresses import is_private_in_transit
 from shunt.config.settings import JudgeSettings
 from shunt.errors import ShuntError
 from shunt.events import Allocation, Depth
 from shunt.pool import Model
 from shunt.redact import MASK, redact
+from shunt.upstream.client import proxy_for
 from shunt.wire.body import Json, parse
 from shunt.wire.transcript import texts_in
 
@@ -74,14 +75,13 @@ async def ask_service(
     settings: JudgeSettings,
     secrets: Mapping[str, str],
     task: str,
-    proxy: str | None = None,
     timeout_seconds: float = TIMEOUT_SECONDS,
 ) -> Allocation:
     url = settings.url or ""
     host = URL(url).host or ""
 
     async def ask(text: str) -> Allocation:
-        return _read(await _post(http, url, settings, secrets, text, proxy))
+        return _read(await _post(http, url, settings, secrets, text))
 
     return await _one_try(ask, task, secrets, _SERVICES.get(host, host), settings.model, timeout_seconds)
 
@@ -132,20 +132,14 @@ async def _one_try(
 
 
 async def _post(
-    http: aiohttp.ClientSession,
-    url: str,
-    settings: JudgeSettings,
-    secrets: Mapping[str, str],
-    task: str,
-    proxy: str | None,
+    http: aiohttp.ClientSession, url: str, settings: JudgeSettings, secrets: Mapping[str, str], task: str
 ) -> bytes:
     if not is_private_in_transit(url):
         raise _Failure("router.judge.url is neither https nor loopback")
     headers = _headers(settings, secrets)
     depth = {"type": "choice", "instructions": _QUESTION, "criteria": _CRITERIA}
     question = {"model": settings.model, "state": task, "questions": {"depth": depth}}
-    via = None if is_loopback(url) else proxy
-    async with http.post(url, json=question, headers=headers, proxy=via, allow_redirects=False) as response:
+    async with http.post(url, json=question, headers=headers, proxy=proxy_for(url), allow_redirects=False) as response:
         if response.status != 200:
             raise _Failure(f"the service answered HTTP {response.status}")
         body = b""

@@ -1,6 +1,5 @@
 """An agent that works alone, from a home folder with the user's settings and none of their history or secrets."""
 
-import json
 import os
 import re
 import secrets
@@ -8,7 +7,6 @@ import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from shunt.agents.launch import Command
 
@@ -63,15 +61,3 @@ class Headless:
 
     def _set_up(self, home: Path) -> Command:
         raise NotImplementedError
-
-
-def json_object(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError):
-        return {}
-
-
-def part(holder: Mapping[str, Any], name: str) -> dict[str, Any]:
-    value = holder.get(name)
-    return value if isinstance(value, dict) else {}

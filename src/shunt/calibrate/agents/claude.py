@@ -10,15 +10,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from shunt.agents.launch import Command
-from shunt.calibrate.agents.base import Headless, json_object, part
+from shunt.agents.claude import KEY_VARIABLES
+from shunt.agents.launch import Command, part, read_settings
+from shunt.calibrate.agents.base import Headless
 from shunt.config.clouds import secret_variables
 from shunt.errors import Unauthorized
 from shunt.verify.git import answer
 from shunt.wire.body import parse
 from shunt.wire.draft import pick, without
 
-_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _HEADERS_VARIABLE = "ANTHROPIC_CUSTOM_HEADERS"
 _LOCAL_SETTINGS = ".claude/settings.local.json"
 _SETTINGS_LEFT_OUT = ("hooks", "statusLine", "enabledPlugins", "extraKnownMarketplaces", "autoMemoryDirectory")
@@ -52,7 +52,7 @@ class HeadlessClaude(Headless):
         return Command([*args, "-p"], self._stood_in(os.environ) | quiet)
 
     def _settings(self, path: Path) -> dict[str, Any]:
-        settings = without(json_object(path), *_SETTINGS_LEFT_OUT)
+        settings = without(read_settings(path), *_SETTINGS_LEFT_OUT)
         # A command that was once allowed can quote later work.
         settings["permissions"] = pick(part(settings, "permissions"), "deny")
         env = without(part(settings, "env"), self.home_variable, *secret_variables())
@@ -63,19 +63,19 @@ class HeadlessClaude(Headless):
 
     def _stood_in(self, env: Mapping[str, object]) -> dict[str, str]:
         issue = self.stand_ins.issue
-        variables = {name: issue(str(env[name])) for name in _KEY_VARIABLES if env.get(name)}
+        variables = {name: issue(str(env[name])) for name in KEY_VARIABLES if env.get(name)}
         headers = [line.partition(":") for line in str(env.get(_HEADERS_VARIABLE, "")).splitlines() if ":" in line]
         if headers:
             variables[_HEADERS_VARIABLE] = "\n".join(f"{name}: {issue(value.strip())}" for name, _, value in headers)
         return variables
 
     def _account(self) -> dict[str, Any]:
-        account = json_object(Path(os.environ.get(self.home_variable) or Path.home()) / ".claude.json")
+        account = read_settings(Path(os.environ.get(self.home_variable) or Path.home()) / ".claude.json")
         key = account.get("primaryApiKey") or self._in_keychain("Claude Code")
         return without(account, *_ACCOUNT_LEFT_OUT) | ({"primaryApiKey": self.stand_ins.issue(key)} if key else {})
 
     def _login(self) -> dict[str, Any]:
-        saved = parse(self._in_keychain("Claude Code-credentials")) or json_object(
+        saved = parse(self._in_keychain("Claude Code-credentials")) or read_settings(
             self.own_home() / ".credentials.json"
         )
         login = part(saved, "claudeAiOauth")

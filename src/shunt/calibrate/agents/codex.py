@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from shunt.agents.launch import Command
-from shunt.calibrate.agents.base import Headless, json_object, part
+from shunt.agents.launch import Command, part, read_settings
+from shunt.calibrate.agents.base import Headless
 from shunt.errors import BadInput
 from shunt.wire.draft import pick, without
 
@@ -63,7 +63,7 @@ class HeadlessCodex(Headless):
 
     def _login(self) -> dict[str, Any]:
         path = self.own_home() / "auth.json"
-        saved, login = json_object(path), dict[str, Any]()
+        saved, login = read_settings(path), dict[str, Any]()
         if key := saved.get("OPENAI_API_KEY"):
             login["OPENAI_API_KEY"] = self.stand_ins.issue(key)
         if token := (tokens := part(saved, "tokens")).get("access_token"):
@@ -71,7 +71,7 @@ class HeadlessCodex(Headless):
                 # Codex reads the plan from this one's claims. Without its signature it opens nothing.
                 "id_token": f"{str(tokens.get('id_token')).rpartition('.')[0]}.unsigned",
                 "access_token": self.stand_ins.issue(
-                    token, lambda: part(json_object(path), "tokens").get("access_token")
+                    token, lambda: part(read_settings(path), "tokens").get("access_token")
                 ),
                 "refresh_token": "",
             }
