@@ -274,13 +274,17 @@ def test_a_hard_covered_turn_does_not_fall_back_to_its_cheap_start_when_the_judg
     assert efforts(world, None) == ["medium"]
 
 
-@pytest.mark.parametrize("prompt", ["shunt up try again", "Try again."], ids=["up", "a revert"])
-def test_a_step_up_from_an_easy_turns_stand_in_is_within_the_tolerance(prompt):
+@pytest.mark.parametrize(
+    ("prompt", "depth"),
+    [("shunt up again", None), ("Again.", None), ("Again.", "baseline")],
+    ids=["up", "revert", "judged revert"],
+)
+def test_a_step_up_from_an_easy_turns_stand_in_is_within_the_tolerance(prompt, depth):
     world = claude(f"exploration: {{enabled: false}}, {JUDGED}")
     world.depth = "lower"
     world.prompt()
     assert world.outage()
     world.stop()
-    world.depth, world.was_reverted = None, True
+    world.depth, world.was_reverted = depth, True
     served(world, prompt)
     assert route(world) == Route(OPUS, "medium")

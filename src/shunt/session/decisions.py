@@ -167,7 +167,14 @@ class Decisions:
 
     def step_up(self, turn: Turn, now: float) -> Steps[bool]:
         ask, route = self._ask(turn, now), self._route
-        return (yield from self._consider(ask, lambda router: router.after_revert(ask, route), turn, now))
+
+        def question(router: Router) -> Choice | None:
+            choice = router.after_revert(ask, route)
+            # One rung may be less than this turn's depth calls for.
+            stronger = choice and router.for_depth(ask, choice.route)
+            return replace(stronger, reason="reverted", keeps_effort=True) if stronger else choice
+
+        return (yield from self._consider(ask, question, turn, now))
 
     def is_below_reference(self, turn: Turn, now: float) -> Steps[bool]:
         current = self.current
