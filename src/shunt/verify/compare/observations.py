@@ -15,6 +15,8 @@ View: TypeAlias = Literal["after", "before", "old_tests", "new_tests"]
 
 RED = ("failed", "unloadable")
 WHOLE_SUITE = "(the whole suite)"
+_PARAMETERS = re.compile(r"(?:\([^()]*\))?\[.*\]$|\([^()]*\)$", re.DOTALL)
+"""Only at the end. Further in, brackets belong to a title, as in `parse(text) reads numbers`."""
 
 
 class Observations(Struct, frozen=True):
@@ -87,7 +89,7 @@ def is_blank(report: Report | None) -> bool:
 
 def bare_name(test: str) -> str:
     """Without its file, class or parameters, so that it survives a move."""
-    name = re.split(r"::| > ", re.sub(r"[\[(].*", "", test, flags=re.DOTALL))[-1].strip()
+    name = re.split(r"::| > ", _PARAMETERS.sub("", test, count=1))[-1].strip()
     return name.rpartition(".")[2] if " " not in name else name
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ class EditedFile:
 
     def bodies(self, name: str) -> tuple[Body, Body] | None:
         """None unless each version defines the name once, with no syntax error. Both are empty if it is unedited."""
+        name = self._own_title(name)
         old, new = self._old.get(name, []), self._new.get(name, [])
         if not len(old) == len(new) == 1 or old[0].has_error or new[0].has_error:
             return None
@@ -48,6 +50,7 @@ class EditedFile:
 
     def gained_an_exact_check(self, name: str) -> bool:
         """A test whose title is computed cannot be found, so then it is any that the file gained."""
+        name = self._own_title(name)
         old, new = (body_of(map(_body, side.get(name, ()))) for side in (self._old, self._new))
         old, new = (old, new) if name in self._new else self.whole
         return any(one.pins_a_value for one in new.assertions - old.assertions)
@@ -64,6 +67,11 @@ class EditedFile:
             if _is_test(name, node)
         }
         return _skeleton(old, set()) == _skeleton(new, {part for node in added for part in _with_comments(node)})
+
+    def _own_title(self, name: str) -> str:
+        """Mocha, RSpec and minitest put the names of a test's groups before its own."""
+        endings = (name[start.end() :] for start in re.finditer("^|[ #]", name))
+        return next((title for title in endings if title in self._old or title in self._new), name)
 
 
 def _definitions(root: Node | None) -> dict[str, list[Node]]:
