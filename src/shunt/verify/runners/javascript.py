@@ -1,6 +1,7 @@
 """What the JavaScript runners share: package.json, workspaces and package managers."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 
 from shunt.config.repositories import is_top_folder
 from shunt.verify.runners.base import Build, Invocation, Report, Run, Runner, SnapshotFiles
+from shunt.verify.runners.node_addons import addon_builds
 from shunt.verify.runners.package_builds import PackageBuilds
 from shunt.verify.runners.package_script import Step, is_build, program, quoted, steps_of, unpiped
 from shunt.verify.runners.results import decoded, text_of, with_load_error
@@ -26,11 +28,14 @@ _PNPM_NO_DOWNLOADS = {
     for setting in ("verify_deps_before_run", "manage_package_manager_versions")
 }
 _SCRIPTS = ("test", "test:unit")
+_TOOLKIT = re.compile(r"[\w-]+-scripts test\b")
+"""A tool such as ts-scripts, which lints and builds as well as starting a runner that the package installs."""
 _EXTENSIONS = ("js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts")
 
 
-class _Package(msgspec.Struct):
+class _Package(msgspec.Struct, rename="camel"):
     scripts: dict[str, object] = {}
+    dev_dependencies: dict[str, object] = {}
 
     def steps(self, script: str) -> list[Step]:
         return steps_of({name: text for name, text in self.scripts.items() if isinstance(text, str)}, script)
@@ -48,6 +53,8 @@ class JavaScriptRunner(Runner):
     # In a workspace each package has its own script and options, whatever the root runs.
     covers_subfolders = False
     selects_after_other_steps = True
+    finds_all_tests = False
+    """Whether it does so with no arguments or settings."""
     reports_to_shunt = True
     """If not, the exit code of each step matters."""
 
@@ -62,7 +69,8 @@ class JavaScriptRunner(Runner):
             return True
         script = str(package.scripts.get("test", "no test specified"))
         configured = any(file.startswith((f"{self.name}.config.", f".{self.name}rc")) for file in files)
-        return "no test specified" in script and configured
+        is_installed = self.finds_all_tests and self.name in package.dev_dependencies
+        return (configured or is_installed) if _TOOLKIT.match(script) else "no test specified" in script and configured
 
     def invocation(self, run: Run) -> Invocation:
         steps = self._script(_package(run.files)) or [self.name.split()]
@@ -81,7 +89,8 @@ class JavaScriptRunner(Runner):
         return Invocation((*shell.argv, " && ".join(commands)), shell.env | self.env(run))
 
     def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterable[Build]:
-        return PackageBuilds(run, root, snapshot, _shell(run)).builds()
+        yield from addon_builds(run, root, snapshot, _shell(run))
+        yield from PackageBuilds(run, root, snapshot, _shell(run)).builds()
 
     def command(self, step: Step, run: Run, number: int) -> Step:
         """The script's own command, made to report to Shunt. A script can start its runner more than once."""

@@ -24,7 +24,7 @@ from shunt.verify.runners.results import (
 NO_COVERAGE = "--coverage=false"
 _STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}
 _NO_TESTS = re.compile(r"must contain at least one test|No test (?:suite )?found in")
-_WRAPPERS = ("react-scripts", "craco", "react-app-rewired")
+_WRAPPERS = ("react-scripts", "craco", "react-app-rewired", "tsdx", "dts", "kcd-scripts")
 _FLAGS = (
     *("--watch", "--watchAll", "--bail", "-b", "--ci", "--json", "--coverage", "--collectCoverage"),
     *("--updateSnapshot", "-u", "--onlyChanged", "-o", "--onlyFailures", "-f", "--lastCommit"),
@@ -53,6 +53,7 @@ class _Results(msgspec.Struct, rename="camel"):
 class Jest(JavaScriptRunner):
     name = "jest"
     settings = ("jest.config.*",)
+    finds_all_tests = True
 
     def is_run_by(self, step: Step) -> bool:
         return super().is_run_by(step) or ("test" in step and any(program(word) in _WRAPPERS for word in step))

@@ -17,6 +17,8 @@ _BUILD_SCRIPTS = ("build", "compile", "prepare", "prepack")
 _CODE = re.compile(r"\.(?:[cm]?[jt]sx?|vue|svelte)$")
 _IMPORT = re.compile(r"""\b(?:from|import|require)\s*\(?\s*["']([^"'\n]+)["']""")
 _USUAL_OUTPUT = ("dist", "lib", "build", "out", "esm", "cjs")
+_STARTED = re.compile(rf"""["'`/ ]({"|".join(_USUAL_OUTPUT)})(?:/|["'], *["'])[\w/.-]+\.[cm]?js\b""")
+"""The path of a built program that a test starts, whole or in the parts of a `path.join`."""
 _RUNS_TESTS = re.compile(r"(?:^|:)test(?:$|:)|^(?:t|jest|vitest|mocha|--test)$")
 _CONFIG = re.compile(r"(?:vite|vitest|jest)\.\w+\.\w+")
 _READS_SOURCES = re.compile(r"\balias\b|moduleNameMapper|tsconfig-?paths|\bconditions\b", re.IGNORECASE)
@@ -45,6 +47,11 @@ class _Package(msgspec.Struct, rename="camel"):
 
     def whole(self, name: str) -> list[Step]:
         return [*self.steps(name), *self.steps(f"post{name}")]
+
+    def builds_before_its_tests(self) -> bool:
+        """A `pretest` may only tidy up. With no build script to compare, it is taken for the build."""
+        before, build = self.preparation(), self.build_steps()
+        return bool(before) and all(step in before for step in build)
 
     def preparation(self) -> list[Step]:
         """What `npm test` does before it starts the first test."""
@@ -81,7 +88,7 @@ class PackageBuilds:
             buildable = (folder for folder in stale if folder in needed or self._packages[folder].build_steps())
             yield self._build(top, steps, [path for folder in buildable for path in stale[folder]])
             needed = [folder for folder in needed if not any(map(self._exists, self._outputs[folder]))]
-        elif self._packages[self._own].preparation():
+        elif self._packages[self._own].builds_before_its_tests():
             needed = [folder for folder in needed if not folder.startswith(self._own)]
         if self._reads_sources():
             needed = [folder for folder in needed if stale[folder]]
@@ -170,8 +177,14 @@ class PackageBuilds:
         return [self._named[name] for name in names if name in self._named]
 
     def _imported_by(self, file: str) -> Iterator[str]:
-        """Also notes output that is imported by its path."""
-        for target in _IMPORT.findall(self._text(file)):
+        """Also notes output that is imported or started by its path."""
+        text = self._text(file)
+        for name in set(_STARTED.findall(text)) if _USED_BY_TESTS.search(file.removeprefix(self._own)) else ():
+            output = self._own + name
+            if output not in self._tracked and self._exists(output) and self._packages[self._own].build_steps():
+                self._outputs[self._own].add(output)
+                yield self._own
+        for target in _IMPORT.findall(text):
             if not target.startswith("."):
                 name = "/".join(target.split("/")[: 2 if target.startswith("@") else 1])
                 yield from [self._named[name]] if name in self._named else []
@@ -198,7 +211,9 @@ class PackageBuilds:
         if path == "." or path.startswith(("..", "/")):
             return None
         parts = (path[: slash.start()] for slash in re.finditer("/|$", path))
-        return next((part for part in parts if part not in self._tracked), None)
+        part = next((part for part in parts if part not in self._tracked), None)
+        is_an_addon = part and self._own + "binding.gyp" in self._files and part == self._own + "build"
+        return None if is_an_addon else part  # That has a build of its own.
 
     def _reads_sources(self) -> bool:
         """Whether the runner is told to find packages by their sources. Then nobody may ever have built them."""

@@ -1,14 +1,15 @@
 """RSpec, minitest and test-unit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from shunt.verify.runners.base import Invocation, Report, Run, Runner
+from shunt.verify.runners.base import Build, Invocation, Report, Run, Runner, SnapshotFiles
 from shunt.verify.runners.reporter import REPORTERS, read_reporter, reporter_env
 from shunt.verify.runners.results import selected_files, text_of, with_load_error
+from shunt.verify.runners.ruby_extensions import extension_builds
 
-_TEST_FILE = re.compile(r"(?:test|spec)/(?:.*/)?(?:test[_-][^/]*|[^/]*_(?:test|spec|helper)|helper)\.rb")
+_TEST_FILE = re.compile(r"(?:test|spec)/(?:.*/)?(?:(?:test|spec)[_-][^/]*|[^/]*_(?:test|spec|helper)|helper)\.rb")
 _USES_MINITEST = re.compile(r"minitest/|Minitest::|rails/test_help")
 _USES_TEST_UNIT = re.compile(r"Test::Unit::TestCase|require ['\"]test[/-]unit")
 
@@ -18,6 +19,9 @@ class _RubyRunner(Runner):
     tests = ("spec/*", "test/*")
     dependencies = ("vendor", ".bundle")
     covers_subfolders = False
+
+    def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterable[Build]:
+        return extension_builds(run, root, snapshot, _bundler(run))
 
 
 class RSpec(_RubyRunner):

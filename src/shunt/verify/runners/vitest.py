@@ -16,6 +16,7 @@ _FLAGS = (
 class Vitest(JavaScriptRunner):
     name = "vitest"
     settings = ("vitest.config.*", "vitest.workspace.*")
+    finds_all_tests = True
 
     def command(self, step: Step, run: Run, number: int) -> Step:
         own = without(step, _FLAGS, ("--reporter", "--outputFile", "--outputFile.json", "--outputFile.junit"))

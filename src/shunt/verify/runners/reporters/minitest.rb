@@ -10,7 +10,7 @@ module ShuntReporter
 
   def self.test_files
     specs = minitest_specs? ? Dir["spec/**/*_spec.rb"] : []
-    (Dir["test/**/{*_test,test_*}.rb"] + specs).uniq.sort.grep_v(%r{\Atest/(system|dummy|fixtures)/|/test_helper\.rb\z})
+    (Dir["test/**/{*_test,test_*,*_spec,spec_*}.rb"] + specs).uniq.sort.grep_v(%r{\Atest/(system|dummy|fixtures)/|/(test|spec)_helper\.rb\z})
   end
 
   def self.minitest_specs?
@@ -28,7 +28,7 @@ module ShuntReporter
   def record(result)
     status = result.skipped? ? "skipped" : result.passed? ? "passed" : "failed"
     defined_in = result.source_location.first.to_s
-    file = defined_in =~ %r{(_test|_spec|/test_(?!helper)[^/]*)\.rb\z} ? defined_in : FILES[result.klass]
+    file = defined_in =~ %r{(_test|_spec|/(test|spec)_(?!helper)[^/]*)\.rb\z} ? defined_in : FILES[result.klass]
     # A spec's method is numbered by its position.
     name = "#{result.klass}##{result.name.sub(/\Atest_\d{4}_/, '')}"
     ShuntReporter.write(status: status, file: file, name: name, output: status == "failed" ? result : "")
