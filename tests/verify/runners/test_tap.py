@@ -42,6 +42,11 @@ def test_subtests_directives_and_diagnostics_are_read(text):
     assert not report.load_errors
 
 
+def test_tapes_assertions_are_gathered_under_the_name_of_their_test():
+    text = "TAP version 13\n# adds\nok 1 is equal\nnot ok 2 is equal\n# halves\nok 3 is equal\n\n1..3\n# tests 3\n"
+    assert statuses(read_tap(text)) == {"adds": "failed", "halves": "passed"}
+
+
 def test_a_run_that_stops_short_hides_the_rest():
     assert read_tap("1..3\nok 1 a\n").load_errors == {"": "The run stopped after 1 of 3 tests."}
     assert read_tap("ok 1 a\nBail out! no database\n").load_errors == {"": "Bail out! no database"}

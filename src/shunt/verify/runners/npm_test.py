@@ -8,14 +8,13 @@ from pathlib import Path
 from shunt.verify.runners.base import Report, Run
 from shunt.verify.runners.command import Command
 from shunt.verify.runners.javascript import JavaScriptRunner, steps_in
-from shunt.verify.runners.package_script import Step, program, unpiped, without
+from shunt.verify.runners.package_script import INTERPRETERS, PLAIN_RUNNERS, Step, program, unpiped, without
 from shunt.verify.runners.results import with_load_error
 
-# Those that need a browser, or keep watching, are not among them.
-_RUNNERS = {"ava", "tap", "tape", "uvu", "jasmine", "qunit", "lab", "borp"}
-_INTERPRETERS = {"node", "tsx", "bun", "deno", "sh", "bash"}
 _NAMES_TESTS = re.compile(r"(?<![a-z])(?:test|spec)s?(?![a-z])")
 _IN_TESTS = re.compile(r"(?:\./)?tests?/(?!.*(?:clean|teardown|coverage))")
+_TOO_LITTLE_COVERAGE = re.compile(r"^(?:# )?(?:ERROR: (?:Coverage for|incomplete)|No coverage generated)", re.MULTILINE)
+"""tap exits with an error then, though every test has passed."""
 _NOT_INSTALLED = r"Cannot find (?:module|package) '[@\w]"
 
 
@@ -29,8 +28,8 @@ class NpmTest(JavaScriptRunner):
 
     def is_run_by(self, step: Step) -> bool:
         programs = set(map(program, step))
-        is_script = programs & _INTERPRETERS and any(map(_NAMES_TESTS.search, step))
-        return bool(programs & _RUNNERS or is_script) and not self._is_known(step)
+        is_script = programs & INTERPRETERS and any(map(_NAMES_TESTS.search, step))
+        return bool(programs & PLAIN_RUNNERS or is_script) and not self._is_known(step)
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
         """Beside a known runner, only for tests that follow it. What comes before it already runs with it."""
@@ -40,7 +39,7 @@ class NpmTest(JavaScriptRunner):
             return True
         last = takewhile(lambda step: not self._is_known(step), reversed(steps_in(folder, "test")))
         return any(
-            self.is_run_by(step) and any(program(word) in _RUNNERS or _IN_TESTS.match(word) for word in step)
+            self.is_run_by(step) and any(program(word) in PLAIN_RUNNERS or _IN_TESTS.match(word) for word in step)
             for step in last
         )
 
@@ -55,6 +54,8 @@ class NpmTest(JavaScriptRunner):
 
     def read(self, run: Run, output: str, exit_code: int) -> Report:
         report = Command(self.name, ()).read(run, output, exit_code)
+        if not report.opaque and _TOO_LITTLE_COVERAGE.search(output):
+            report = Command(self.name, ()).read(run, output, 0)
         unloadable = with_load_error(Report(), output, _NOT_INSTALLED)
         return unloadable if report.opaque and exit_code and unloadable.load_errors else report
 

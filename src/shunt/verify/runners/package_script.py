@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice, takewhile
 
@@ -11,11 +12,18 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all", "npm-run-all2")
 _FETCHERS = (("npx",), ("bunx",), ("pnpx",), ("npm", "exec"), ("pnpm", "dlx"), ("yarn", "dlx"))
-_LEFT_OUT = re.compile(r"lint|e2e|integration")
+_LEFT_OUT = re.compile(r"lint|e2e|integration|^(?:(?:test|check)[:-])?(?:format|fmt|prettier)\b")
+_COVERAGE_TOOLS = ("c8", "nyc")
+_ABOUT_COVERAGE = ("report", "check-coverage", "merge")
 _CHECKERS = (
     *("eslint", "tslint", "oxlint", "stylelint", "jshint", "prettier", "xo", "standard", "biome", "tsd", "--noEmit"),
+    *("attw", "publint", "type-coverage", "tstyche", "dtslint", "knip", "size-limit", "remark", "semistandard"),
     *("jest", "vitest", "mocha", "--test", "ava", "karma", "playwright", "cypress"),
 )
+# Those that need a browser, or keep watching, are not among them.
+PLAIN_RUNNERS = {"ava", "tap", "tape", "uvu", "jasmine", "qunit", "lab", "borp", "bnt"}
+INTERPRETERS = {"node", "tsx", "bun", "deno", "sh", "bash"}
+_MEASURABLE = {*_MANAGERS, *_SEQUENCERS, *PLAIN_RUNNERS, *INTERPRETERS, "npx", "cross-env", "mocha", "jest", "vitest"}
 _REDIRECTION = re.compile(r"[&|]|\d?>")
 _MAX_STEPS = 200
 
@@ -64,14 +72,37 @@ def _expand(scripts: Mapping[str, str], name: str, callers: tuple[str, ...]) -> 
     callers = (*callers, name)
     yield from _expand(scripts, f"pre{name}", callers)
     for step in _split(scripts[name]):
-        start = next((at for at, word in enumerate(step) if word != "cross-env" and not _ASSIGNMENT.match(word)), 0)
-        variables, command = step[:start], step[start:]
+        variables, command = _variables_of(step)
+        wrapper, command = _unwrapped(_without_fetcher(command))
+        if not command:
+            continue
         called, arguments = _calls(scripts, command)
         if not called:
-            yield variables + _without_fetcher(command)
+            yield variables + wrapper + _without_fetcher(command)
         for script in called:
             inner = list(islice(_expand(scripts, script, callers), _MAX_STEPS))
-            yield from (variables + each + (arguments if each is inner[-1] else []) for each in inner)
+            yield from (variables + each for each in inner[:-1])
+            for own, last in map(_variables_of, inner[-1:]):
+                yield variables + own + wrapper + last + arguments
+
+
+def _variables_of(step: Step) -> tuple[Step, Step]:
+    start = next((at for at, word in enumerate(step) if word != "cross-env" and not _ASSIGNMENT.match(word)), 0)
+    return step[:start], step[start:]
+
+
+def _unwrapped(command: Step) -> tuple[Step, Step]:
+    """What has to stay of a coverage tool, and the command that it measures. Too little coverage is no broken test."""
+    tool = program(command[0])
+    if tool not in _COVERAGE_TOOLS:
+        return [], command
+    if command[1:2] and command[1] in _ABOUT_COVERAGE:
+        return [], []
+    start = next((at for at, word in enumerate(command) if program(word) in _MEASURABLE), 0)
+    if not start or tool == "c8":
+        return [], command[start:]
+    # nyc also loads what the tests need, such as a transpiler.
+    return [*without(command[:start], ("--check-coverage", "--")), "--check-coverage=false"], command[start:]
 
 
 def _split(script: str) -> list[Step]:
@@ -89,6 +120,11 @@ def _calls(scripts: Mapping[str, str], command: Step) -> tuple[list[str], Step]:
     words = [word for word in command[1:] if word not in ("run", "run-script", "-s", "--silent", "--")]
     if command[0] in _SEQUENCERS:
         return [name for word in words for name in scripts if fnmatchcase(name, word.strip("\"'"))], []
+    if command[:2] == ["node", "--run"] and words[1:]:
+        return [words[1]], words[2:]
+    if command[0] == "pnpm" and words and (pattern := re.fullmatch(r"/(.+)/", words[0].strip("\"'"))):
+        with suppress(re.error):
+            return [name for name in scripts if re.search(pattern[1], name)], []
     if command[0] in _MANAGERS and words and words[0] in scripts:
         elsewhere = any(re.match(r"--?(?:ws?$|workspace|r$|recursive|filter|prefix)", word) for word in words)
         if not elsewhere or "--" in command:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from shunt.verify.runners.base import Case, Report, Status
 from shunt.verify.runners.results import plain, report_of
@@ -9,6 +10,7 @@ from shunt.verify.runners.results import plain, report_of
 _POINT = re.compile(r"(?P<indent>(?: {4})*)(?P<not>not )?ok(?: +(?P<number>\d+))?(?: +(?P<rest>.*))?$")
 _DIRECTIVE = re.compile(r"(?:^|\s)#\s*(?:(?P<skip>skip)|(?P<todo>todo\b)|time=|timeout after )", re.IGNORECASE)
 _PLAN = re.compile(r"1\.\.(\d{1,9})\s*(?:#.*)?$")
+_TAPE = re.compile(r"^TAP version 13\n# (?!Subtest).*\n(?:(?!(?:not )?ok ).*\n)*(?:not )?ok \d+ (?!- )", re.MULTILINE)
 _MAX_DEPTH = 32
 
 
@@ -18,6 +20,8 @@ class _Point:
     name: str
     status: Status
     notes: list[str] = field(default_factory=list)
+    heading: tuple[int, str] = (0, "")
+    """The last comment before it, with its line's number."""
 
 
 def read_tap(text: str) -> Report:
@@ -31,14 +35,16 @@ def read_tap(text: str) -> Report:
     stop = next((line for line in lines if line.lower().startswith("bail out!")), None)
     if not stop and ran < sum(plans):
         stop = f"The run stopped after {ran} of {sum(plans)} tests."
-    return report_of(_cases(points), {"": stop} if stop else None)
+    cases = _tapes_cases(points) if _TAPE.search("\n".join(lines)) else _cases(points)
+    return report_of(cases, {"": stop} if stop else None)
 
 
 def _points(lines: list[str]) -> list[_Point]:
     points: list[_Point] = []
     yaml_indent = None
     previous = None
-    for line in lines:
+    heading = (0, "")
+    for number, line in enumerate(lines):
         if yaml_indent is not None and (line.startswith(yaml_indent) or not line.strip()):
             points[-1].notes.append(line.removeprefix(yaml_indent))
             if line.rstrip() == f"{yaml_indent}...":
@@ -48,10 +54,12 @@ def _points(lines: list[str]) -> list[_Point]:
         found = _POINT.match(line)
         if found:
             points.append(_point(found, len(points) + 1))
+            points[-1].heading = heading
         elif previous and line.rstrip() == f"{previous['indent']}  ---":
             yaml_indent = f"{previous['indent']}  "
         elif points and line.lstrip().startswith("#"):
             points[-1].notes.append(line.lstrip().removeprefix("#").removeprefix(" "))
+        heading = (number, line[2:].strip()) if line.startswith("# ") else heading
         previous = found
     return points
 
@@ -66,6 +74,17 @@ def _point(found: re.Match[str], position: int) -> _Point:
     name = re.sub(r"\\([\\#])", r"\1", description.strip().removeprefix("- "))
     depth = min(len(found["indent"]) // 4, _MAX_DEPTH)
     return _Point(depth, name or f"test {found['number'] or position}", status)
+
+
+def _tapes_cases(points: list[_Point]) -> list[tuple[str, Case]]:
+    """tape gives a test's name as a comment, and then a line for each assertion, most of them named alike."""
+    cases = []
+    for (_, name), group in groupby(points, lambda point: point.heading):
+        checks = list(group)
+        failures = ["\n".join([check.name, *check.notes]) for check in checks if check.status == "failed"]
+        ran = any(check.status == "passed" for check in checks)
+        cases.append((name, Case("failed" if failures else "passed" if ran else "skipped", "\n".join(failures))))
+    return cases
 
 
 def _cases(points: list[_Point]) -> list[tuple[str, Case]]:
