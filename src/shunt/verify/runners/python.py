@@ -11,11 +11,12 @@ from pathlib import Path, PurePosixPath
 from shunt.config.repositories import is_top_folder
 from shunt.verify.runners import probes, recipes
 from shunt.verify.runners.base import END_TO_END, Build, Case, Invocation, Report, Run, Runner, SnapshotFiles
-from shunt.verify.runners.python_extensions import extension_builds, has_package
+from shunt.verify.runners.python_extensions import extension_builds, has_package, installs_of
 from shunt.verify.runners.results import text_of
 
 _MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "requirements.txt")
 _PYTEST_SIGNS = (*_MARKERS, ".pytest.ini", ".pytest.toml", "requirements-dev.txt", "requirements-test.txt")
+_NO_SIGN = re.compile(r"#.*|flake8-pytest-style|\.pytest_cache")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|tests?|[^/]*_test)\.py$")
 _TEST_FOLDERS = {"test", "tests", "testing"}
 _SAMPLED_FILES = 20
@@ -100,16 +101,24 @@ def framework_in(folder: Path, files: Sequence[str]) -> str | None:
     )
     own = [file for file in files if file.endswith(".py") and not file.startswith(projects)]
     tests = [file for file in own if _TEST_FILE.search(file)]
-    settings = "\n".join(text_of(folder / name) for name in _PYTEST_SIGNS)
+    settings = _NO_SIGN.sub("", "\n".join(text_of(folder / name) for name in _PYTEST_SIGNS))
     if not tests:
         configured = re.search(r"^\[(?:tool[.:])?pytest\b", settings, re.MULTILINE)
         return "pytest" if configured and own and not projects else None
     if "pytest" in settings or (folder / "pytest.ini").exists() or any(file.endswith("conftest.py") for file in own):
         return "pytest"
     texts = [text_of(folder / file) for file in tests[:_SAMPLED_FILES]]
-    if any(re.search(r"^(?:import pytest|from pytest|(?:async )?def test|class Test\w*:)", t, re.M) for t in texts):
+    if any(map(_needs_pytest, texts)):
         return "pytest"
     return "unittest" if any("unittest" in text or "TestCase" in text for text in texts) else None
+
+
+def _needs_pytest(text: str) -> bool:
+    plain_classes = re.findall(r"^class (Test\w*):", text, re.MULTILINE)
+    bases = re.findall(r"\w+", " ".join(re.findall(r"^class \w+\((.*)", text, re.MULTILINE)))
+    are_mixins = "TestCase" in text and set(plain_classes) <= set(bases)
+    has_functions = re.search(r"^(?:import pytest|from pytest|(?:async )?def test)", text, re.MULTILINE)
+    return bool(has_functions or (plain_classes and not are_mixins))
 
 
 def interpreter(run: Run, tool: str | None = None) -> str:
@@ -122,8 +131,20 @@ def interpreter(run: Run, tool: str | None = None) -> str:
 
 
 def recipes_for(run: Run, python: str) -> list[recipes.Recipe]:
-    """What tox or nox would run with this interpreter, if it is theirs."""
-    return recipes.of_environment(run.files, run.folder, Path(python).parents[1]) if _is_managed(python) else []
+    """What tox or nox would run with this interpreter, if it is theirs. Else what finds more tests than bare pytest."""
+    if _is_managed(python):
+        return recipes.of_environment(run.files, run.folder, Path(python).parents[1])
+    return recipes.for_any_environment(run.files, run.folder) or _for_one_file(run.files)
+
+
+def _for_one_file(folder: Path) -> list[recipes.Recipe]:
+    """pytest does not look for `tests.py`, so a project that has nothing else names it on the command line."""
+    names = {path.name for place in ("", "*/", "*/*/") for path in folder.glob(f"{place}*test*.py")}
+    found = set(filter(_TEST_FILE.search, names))
+    is_set = any("python_files" in text_of(folder / name) for name in _PYTEST_SIGNS)
+    if is_set or not found or not found <= {"test.py", "tests.py"}:
+        return []
+    return [recipes.Recipe(["pytest", "-o", "python_files=test_*.py *_test.py test.py tests.py"], {})]
 
 
 def _preparations(run: Run, python: str) -> Iterator[recipes.Recipe]:
@@ -134,11 +155,13 @@ def _preparations(run: Run, python: str) -> Iterator[recipes.Recipe]:
 
 
 def _environment(run: Run, python: str, variables: Mapping[str, str] = {}) -> dict[str, str]:
-    written = recipes_for(run, python) or recipes.of_test_target(run.files)
+    written = (recipes_for(run, python) if _is_managed(python) else []) or recipes.of_test_target(run.files)
     env = {name: text for recipe in written for name, text in recipe.env.items()} | {**variables}
     paths = [run.environ.get("PYTHONPATH"), env.get("PYTHONPATH")]
     if _is_managed(python):  # It holds a copy of the project, as that was when tox or nox last ran.
-        paths.insert(1, str(run.folder / "src" if (run.files / "src").is_dir() else run.folder))
+        sources = recipes.sources_of(run.files, run.folder)
+        paths.insert(1, os.path.relpath(sources, run.folder) if os.pathsep in str(sources) else str(sources))
+    if (Path(python).parent.parent / "pyvenv.cfg").is_file():  # Tests that start a program must get this one's.
         env["PATH"] = os.pathsep.join([str(Path(python).parent), run.environ.get("PATH", "")])
     return env | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
@@ -174,6 +197,17 @@ def _own_interpreters(run: Run) -> Iterator[Path]:
         yield Path(os.fsdecode(asked.stdout).strip())
     if active := run.environ.get("VIRTUAL_ENV"):
         yield Path(active, _PYTHON)
+    yield from _kept_elsewhere(run)
+
+
+def _kept_elsewhere(run: Run) -> list[Path]:
+    """The environments that Hatch and Pipenv made for this folder, those with pytest first."""
+    data = Path(run.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    hatch = Path(run.environ.get("HATCH_DATA_DIR") or data / "hatch")
+    pipenv = Path(run.environ.get("WORKON_HOME") or data / "virtualenvs")
+    pythons = [python for python in hatch.glob(f"env/virtual/*/*/*/{_PYTHON}") if installs_of(python, run.live_folder)]
+    pythons += [mark.parent / _PYTHON for mark in pipenv.glob("*/.project") if text_of(mark) == str(run.live_folder)]
+    return sorted(pythons, key=lambda python: (not has_package(python, "pytest"), python))
 
 
 def _on_the_path(run: Run, tool: str | None) -> Iterator[Path]:

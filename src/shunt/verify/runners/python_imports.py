@@ -10,7 +10,8 @@ from pathlib import Path
 from shunt.verify.assessment import NoVerdict
 from shunt.verify.runners import bytecode, probes
 
-_TOP_MODULE = re.compile(r"(?:src/|lib/)?(\w+)/__init__\.py|src/(\w+)\.py")
+_TOP_MODULE = re.compile(r"(?:src/|lib/|python/)?(\w+(?:/\w+)?)/__init__\.py|src/(\w+)\.py")
+"""Also a package within another, since a namespace package has no `__init__.py` to go by."""
 _NOT_SHIPPED = {"test", "tests", "testing", "docs", "scripts", "examples", "benchmarks", "__init__", "conftest"}
 
 
@@ -45,4 +46,5 @@ class ImportGuard:
         own = (file for file in self._modules if file.startswith(suite_folder))
         found = ((_TOP_MODULE.fullmatch(file.removeprefix(suite_folder)), file) for file in own)
         packages = {name[1] or name[2]: file for name, file in found if name}
-        return {name: file for name, file in packages.items() if name not in _NOT_SHIPPED | sys.stdlib_module_names}
+        left_out = _NOT_SHIPPED | sys.stdlib_module_names
+        return {name.replace("/", "."): file for name, file in packages.items() if name.split("/")[0] not in left_out}

@@ -20,6 +20,9 @@ TASKFILES = ("Taskfile.yml", "taskfile.yml", "Taskfile.yaml", "taskfile.yaml", "
 _CONDITION = re.compile(r"([\w!{},.-]+):\s+(.*)")
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _TEST_TARGET = re.compile(r"^tests?(?: [^:\n]*)?:(?!=).*((?:\n[ \t].*)+)", re.MULTILINE)
+_PYTEST = re.compile(r"(?:.*/)?py\.?test")
+_NARROWS = re.compile(r"-[mkpWc]|--(?:deselect|ignore|benchmark|asyncio|d[sc]\b)|(?:.*/)?test(?:s|ing)?/.")
+"""It leaves tests out, or may need a plugin that another environment lacks."""
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 
 
@@ -42,6 +45,23 @@ class _Section(NamedTuple):
 def of_environment(folder: Path, project: Path, environment: Path) -> list[Recipe]:
     """What tox or nox runs in this environment. `folder` is where Shunt reads the files of `project`."""
     return list(_nox(folder, environment.name) if ".nox" in environment.parts else _tox(folder, project, environment))
+
+
+def for_any_environment(folder: Path, project: Path) -> list[Recipe]:
+    """The project's one pytest command, if it only says where its tests and doctests are."""
+    tox = _tox(folder, project, project / ".tox" / "py")
+    for written in (of_test_target(folder), tox, _nox(folder, "test")):
+        calls = [(recipe, at) for recipe in written for at, word in enumerate(recipe.words) if _PYTEST.fullmatch(word)]
+        if calls:
+            (words, _, start), at = calls[0]
+            own = (word.removeprefix(f"{project}/") for word in words[at + 1 :])
+            is_plain = len(calls) == 1 and not start and not any("\0" in word or _NARROWS.match(word) for word in own)
+            return [Recipe(words, {})] if is_plain else []
+    return []
+
+
+def sources_of(folder: Path, project: Path) -> Path:
+    return project / "src" if (folder / "src").is_dir() else project
 
 
 def preparations(folder: Path, project: Path, environment: Path) -> list[Recipe]:
@@ -80,6 +100,7 @@ def _recipe(line: str, env: Mapping[str, str]) -> Recipe:
 def _tox(folder: Path, project: Path, environment: Path, preparing: bool = False) -> Iterator[Recipe]:
     places = {"toxinidir": str(project), "toxroot": str(project), "envdir": str(environment), "/": "/", ":": ":"}
     places |= {"envpython": "python", "envname": environment.name, "envbindir": str(environment / "bin")}
+    places["envsitepackagesdir"] = str(sources_of(folder, project))  # The tree stands in for the installed copy.
 
     def value(found: re.Match[str]) -> str:
         name, _, rest = found[1].partition(":")
