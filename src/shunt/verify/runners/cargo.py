@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shunt.verify.runners.base import Case, Invocation, Report, Run, Runner, Status
+from shunt.verify.runners.cargo_manifest import features_in_use, left_out_by_default
 from shunt.verify.runners.results import SEPARATOR, ending, plain, report_of, selected, text_of, with_load_error
 
 _BINARY = re.compile(r"^ +(?:Running .*[/\\](\w+)-[0-9a-f]{16}(?:\.exe)?\)?|(Doc-tests [\w-]+))$", re.MULTILINE)
@@ -23,7 +24,8 @@ class CargoTest(Runner):
     builds = ("target",)
 
     def stands_alone(self, folder: Path) -> bool:
-        return not any(_WORKSPACE.search(text_of(parent / "Cargo.toml")) for parent in folder.parents)
+        top = next((parent for parent in folder.parents if _WORKSPACE.search(text_of(parent / "Cargo.toml"))), None)
+        return not top or folder in left_out_by_default(top)
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
         if "Cargo.toml" not in files:
@@ -35,8 +37,10 @@ class CargoTest(Runner):
     def invocation(self, run: Run) -> Invocation:
         argv = ["cargo", "test", "--no-fail-fast", "--color=never"]
         manifest = text_of(run.files / "Cargo.toml")
-        if _WORKSPACE.search(manifest) and "default-members" not in manifest:
-            argv.append("--workspace")
+        is_whole = bool(_WORKSPACE.search(manifest)) and "default-members" not in manifest
+        argv += ["--workspace"] * is_whole
+        if features := features_in_use(run, is_whole):
+            argv.append(f"--features={','.join(features)}")
         names = [test.partition(SEPARATOR)[2] for test in selected(run)]
         if names and all(re.fullmatch(r"[\w:#]+", name) for name in names):
             argv += ["--", "--exact", *names]
