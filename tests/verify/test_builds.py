@@ -72,8 +72,9 @@ def test_an_optional_extension_that_no_longer_compiles_broke(project, tmp_path):
     [
         {"setup.py": "raise ValueError('invalid pyproject.toml')  # ext_modules\n"},
         {"pyproject.toml": "build-backend = 'maturin'\n"},
+        {"pyproject.toml": "build-backend = 'own_backend.hooks'\n"},
     ],
-    ids=["setuptools", "maturin"],
+    ids=["setuptools", "maturin", "another backend"],
 )
 def test_a_stale_binary_that_cannot_be_rebuilt_gives_no_verdict(project, settings):
     calc = project({".gitignore": "*.so\n", "fast.c": "", "pyproject.toml": None, **settings})
@@ -130,6 +131,26 @@ def test_a_workspace_is_built_before_its_tests(project, tmp_path, root_scripts, 
     assessment = project(repo=repo, work_dir="packages/app").assess({"packages/core/src/index.js": code})
     assert assessment.broke == ("packages/app/app.test.js::adds",)
     assert "a + b" in (repo.root / "packages/core/dist/index.js").read_text()
+
+
+@has_npm
+@pytest.mark.parametrize(
+    ("scripts", "test"),
+    [
+        ({"pretest": "rm -rf coverage"}, TEST % "./dist/index.js"),
+        ({}, TEST.replace("'%s'", "require('node:path').join(__dirname, 'dist', 'index.js')")),
+    ],
+    ids=["after a pretest that builds nothing", "found by a computed path"],
+)
+def test_a_packages_own_output_is_rebuilt(project, tmp_path, scripts, test):
+    files = {
+        ".gitignore": "dist/\n",
+        "package.json": json.dumps({"scripts": {"build": BUILD, "test": "node --test", **scripts}}),
+        "a.test.js": test,
+        **dict.fromkeys(("src/index.js", "dist/index.js"), "exports.add = (a, b) => a + b;"),
+    }
+    calc = project(repo=Repo(tmp_path / "calc", files))
+    assert calc.assess({"src/index.js": "exports.add = (a, b) => a * b;"}).broke == ("a.test.js::adds",)
 
 
 @has_npm

@@ -25,8 +25,9 @@ def package(**scripts):
 
 
 def test_every_runner_has_a_sample_project():
-    # test_project_commands.py has those that start a command of the project's own.
-    assert list(BY_RUNNER) == [name for name in BY_NAME if name not in ("django", "npm test", "make", "just", "task")]
+    # test_project_commands.py and test_real_set_ups.py have the others.
+    frameworks = [runner.name for runner in RUNNERS if not runner.is_last_resort]
+    assert list(BY_RUNNER) == [name for name in frameworks if name not in ("django", "npm test")]
 
 
 @pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.runner)
@@ -51,6 +52,10 @@ def test_a_project_declares_its_own_runner_only(project, saved, tmp_path):
         (package(test="node build.js && playwright test"), []),
         (package(test="jest && node test/esm.mjs"), ["jest", "npm test"]),
         (package(test="node test/setup.js && node --test test/ && node scripts/test-report.js"), ["node --test"]),
+        (package(test="npm run covered", covered="c8 --100 -- npm run api", api="node test/index.js"), ["npm test"]),
+        (package(test="node --run lint && node --run unit", lint="eslint .", unit="mocha"), ["mocha"]),
+        (package(test='pnpm run "/^test:/"', test_lint="eslint .", test_a="vitest"), ["vitest"]),
+        ({"package.json": '{"scripts": {"test": "ts-scripts test"}, "devDependencies": {"vitest": ""}}'}, ["vitest"]),
         (package(test="lerna run test"), []),
         (package(test="npm run test:e2e", test_e2e="jest"), []),
         (package(test="npm run a", a="npm run test"), []),
@@ -59,6 +64,12 @@ def test_a_project_declares_its_own_runner_only(project, saved, tmp_path):
         ({"package.json": '{"scripts": {"//": ["a note"], "test": "jest"}}'}, ["jest"]),
         ({"go.mod": "", "inner/go.mod": "", "inner/a_test.go": ""}, []),
         ({"spec/a_spec.rb": "require 'minitest/autorun'"}, ["minitest"]),
+        ({"test/spec_a.rb": "require 'minitest/autorun'"}, ["minitest"]),
+        ({"test_a.py": "import unittest", "pyproject.toml": "[tool.ruff.lint.flake8-pytest-style]"}, ["unittest"]),
+        ({"test.py": "class TestBase:\n  pass\nclass TestA(TestBase, unittest.TestCase):\n  pass"}, ["unittest"]),
+        ({"test.py": "class TestPlain:\n  pass\nclass TestA(unittest.TestCase):\n  pass"}, ["pytest"]),
+        ({"pom.xml": "", "build.gradle": "", "gradlew": "", ".github/workflows/ci.yml": "run: mvn test"}, ["maven"]),
+        ({"pom.xml": "", "build.gradle": "", "gradlew": ""}, ["gradle"]),
         ({"CMakeLists.txt": "# enable_testing()"}, []),
         ({"App.csproj": "<Project/>"}, []),
         ({"App.sln": "", "tests/T.csproj": '<PackageReference Include="xunit"/>'}, ["dotnet test"]),
@@ -77,6 +88,11 @@ def test_detection(files, expected, tmp_path):
         ({"test": "cross-env TZ=UTC npm run unit -- -i", "unit": "jest"}, "cross-env TZ=UTC jest -i --ci"),
         ({"test": "npm ci && tsc --noEmit && eslint . && jest && codecov"}, "jest --ci"),
         ({"pretest": "yarn build", "build": "tsup --format cjs", "test": "jest"}, "tsup --format cjs && jest --ci"),
+        ({"test": "npm run format && attw --pack && c8 --100 -r text jest", "format": "remark ."}, "jest --ci"),
+        (
+            {"test": "nyc -i ts-node/register --check-coverage yarn all", "all": "tsc && A=1 jest"},
+            "tsc && A=1 nyc -i ts-node/register --check-coverage=false jest --ci",
+        ),
         ({"test": "rm -r out || true; jest 2>&1"}, "rm -r out || true && jest --ci"),
     ],
 )

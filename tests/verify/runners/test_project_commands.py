@@ -1,6 +1,7 @@
 """Suites that a project runs through Django, tox, nox or a task runner."""
 
 import shutil
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -55,6 +56,11 @@ def test_django_is_started_as_the_project_starts_it(tmp_path, files, expected):
             },
             ["python -m pytest -p shunt_pytest --tb=short --color=no"],
         ),
+        (
+            {"Makefile": "test:\n\tpython setup.py build_ext -i\n", "pytest.ini": "", "test_a.py": "", "a.c": ""},
+            ["python -m pytest -p shunt_pytest --tb=short --color=no"],
+        ),
+        ({"Makefile": "test:\n\t./run\n", "meson.build": "project('a')\ntest('a', a)"}, ["make -k -B test"]),
         ({"justfile": "test *args:\n  ./run {{args}}\n"}, ["just test"]),
         ({"Taskfile.yml": "tasks:\n  test:\n    cmds: [./run]\n"}, ["task test"]),
         ({"Makefile": "test: unit\nunit:\n\tbats .\n", "a.bats": "", "a.c": ""}, ["bats --tap ./a.bats"]),
@@ -86,6 +92,37 @@ def test_make_rebuilds_what_a_header_changes(project, tmp_path, more):
     assert calc.assess({"calc.h": "#define ADD(a, b) (a * b)\n"}).broke == ("make test",)
 
 
+@pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
+@pytest.mark.parametrize(
+    ("files", "broke"),
+    [
+        ({"Makefile": "calc: calc.c\n\tcc calc.c -o calc\ntest:\n\t./calc\n"}, "make test"),
+        (
+            {
+                "Makefile": "calc.a: calc.o\n\tar rcs $@ $^\n",
+                "tests/Makefile": "test:\n\tcc ../calc.a -o calc\n\t./calc\n",
+            },
+            "tests/make test",
+        ),
+    ],
+    ids=["a program", "a library in the folder above"],
+)
+def test_make_first_builds_what_the_target_uses_and_does_not_build(project, tmp_path, files, broke):
+    repo = Repo(tmp_path / "c", {".gitignore": "calc\n*.[ao]\n", "calc.c": "int main(void) { return 0; }", **files})
+    subprocess.run(["make"], cwd=repo.root, check=True, capture_output=True)
+    assert project(repo=repo).assess({"calc.c": "int main(void) { return 1; }"}).broke == (broke,)
+
+
+def make_environment(folder, packages):
+    """One that also has pytest. Returns its site-packages."""
+    site = folder / f"lib/python{sysconfig.get_python_version()}/site-packages"
+    write_files(site, {"dev.pth": sysconfig.get_path("purelib"), "pytest/py.typed": "", **packages})
+    (folder / "pyvenv.cfg").write_text(f"home = {Path(sys.executable).resolve().parent}\n")
+    (folder / "bin").mkdir()
+    (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
+    return site
+
+
 @pytest.mark.parametrize(
     ("environment", "settings"),
     [
@@ -93,20 +130,69 @@ def test_make_rebuilds_what_a_header_changes(project, tmp_path, more):
         (".tox/py3", {"tox.toml": "[env_run_base]\nset_env = {N = '5'}\ncommands = [['pytest', '-k', 'add']]"}),
         (".nox/tests-3", {"noxfile.py": "def tests(s):\n    s.run('pytest', '-k', 'add', *s.posargs, env={'N': '5'})"}),
     ],
-    ids=["tox.ini", "tox.toml", "nox"],
+    ids=["tox.ini", "tox.toml, under a path with a colon", "nox"],
 )
 def test_an_environment_of_tox_or_nox_runs_the_tree_and_not_its_own_copy(project, tmp_path, environment, settings):
     test = "import os, calc, helper\ndef test_add():\n    assert calc.add(2, 3) == int(os.environ['N'])\n"
     files = {".gitignore": ".?ox/\n", "src/calc.py": CALC, "tests/test_a.py": test + "def test_slow():\n    1 / 0\n"}
-    repo = Repo(tmp_path / "calc", files | settings)
-    packages = f"{environment}/lib/python{sysconfig.get_python_version()}/site-packages"
-    repo.write({f"{packages}/{name}": CALC for name in ("calc.py", "helper.py", "pytest/py.typed")})
-    repo.write({f"{packages}/dev.pth": sysconfig.get_path("purelib")})
-    repo.write({f"{environment}/pyvenv.cfg": f"home = {Path(sys.executable).resolve().parent}\n"})
-    (repo.root / environment / "bin").mkdir()
-    (repo.root / environment / "bin/python").symlink_to(Path(sys.executable).resolve())
+    repo = Repo(tmp_path / ("a:b" if "tox.toml" in settings else "calc"), files | settings)
+    make_environment(repo.root / environment, {"calc.py": CALC, "helper.py": CALC})
     assessment = project(repo=repo).assess({"src/calc.py": BROKEN_CALC})
     assert assessment.broke == assessment.failing == ("tests/test_a.py::test_add",)
+
+
+def test_a_test_that_starts_python_gets_the_projects_environment(project):
+    test = "import subprocess\ndef test_add():\n    subprocess.run(['python', '-c', 'import helper'], check=True)\n"
+    calc = project({".gitignore": ".venv/\n", "tests/test_calc.py": test})
+    make_environment(calc.root / ".venv", {"helper.py": "import calc; assert calc.add(2, 3) == 5"})
+    assert calc.assess({"calc.py": BROKEN_CALC}).broke == ("tests/test_calc.py::test_add",)
+
+
+@pytest.mark.parametrize("place", ["hatch/env/virtual/calc/Ab1/hatch-test.py3", "virtualenvs/calc-Ab1"])
+def test_an_environment_of_hatch_or_pipenv_is_found(project, tmp_path, monkeypatch, place):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
+    calc = project({"tests/conftest.py": "import helper"})
+    origin = {"calc-1.dist-info/direct_url.json": f'{{"url": "{calc.root.as_uri()}"}}'}
+    make_environment(tmp_path / "share" / place, {"helper.py": "", **origin})
+    (tmp_path / "share" / place / ".project").write_text(str(calc.root))
+    assert calc.assess({"calc.py": BROKEN_CALC}).broke == ("tests/test_calc.py::test_add",)
+
+
+def test_an_installed_copy_of_a_namespace_package_gives_no_pass(project):
+    files = {"src/shop/calc/__init__.py": CALC, "tests/test_calc.py": "import shop.calc\ndef test_add(): pass"}
+    calc = project({".gitignore": ".venv/\n", **files})
+    make_environment(calc.root / ".venv", {"shop/calc/__init__.py": CALC})
+    assert calc.verdict({"src/shop/calc/__init__.py": "1 / 0"}) == ("none", "environment")
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments"),
+    [
+        ({"Makefile": "test:\n\tpytest --doctest-modules calc tests\n"}, "--doctest-modules calc tests "),
+        (
+            {"tox.ini": "[testenv]\ncommands = pytest --doctest-modules {env_site_packages_dir}/calc"},
+            "--doctest-modules FOLDER/calc ",
+        ),
+        ({"tox.ini": "[testenv]\ncommands = pytest -m 'not slow' tests"}, ""),
+        ({"Makefile": "test:\n\tpytest tests/test_a.py\n"}, ""),
+    ],
+)
+def test_any_environment_takes_a_pytest_command_that_leaves_no_test_out(tmp_path, files, arguments):
+    [command] = commands(tmp_path, {"calc/__init__.py": "", "tests/test_a.py": "def test_a(): pass", **files})
+    assert command.replace(str(tmp_path), "FOLDER").startswith(f"python -m pytest {arguments}-p shunt_pytest")
+
+
+def test_pytest_finds_a_projects_only_file_of_tests(project):
+    test = "import calc\ndef test_add():\n    assert calc.add(2, 3) == 5\n"
+    calc = project({"tests/test_calc.py": None, "tests.py": test})
+    assert calc.assess({"calc.py": BROKEN_CALC}).broke == ("tests.py::test_add",)
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+def test_too_little_coverage_is_no_broken_test(project, tmp_path):
+    script = 'echo 1..1; echo ok 1 - adds; [ ! -s new.js ] || ! echo "ERROR: Coverage for lines (90%) does not meet"'
+    repo = Repo(tmp_path / "calc", {"package.json": '{"scripts": {"test": "sh test.sh"}}', "test.sh": script})
+    assert project(repo=repo).verdict({"new.js": "let a;"}) == ("pass", "no_regression")
 
 
 def test_a_project_script_sets_things_up_and_its_tests_are_read_one_by_one(project, tmp_path):

@@ -1,9 +1,10 @@
-"""Projects with the real Django, tox, nox, Yarn, AVA, tape, make, just and Task, through `shunt verify`."""
+"""Projects that are set up with real tools, such as Django, tox, Yarn, make and Meson, through `shunt verify`."""
 
 import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -195,3 +196,124 @@ def test_with_ccache_make_compiles_only_what_changed(tmp_path):
     assessment = verify(repo, **variables)
     assert assessment["broke"] == ["make test"]
     assert "compiled 1\n" in assessment["excerpt"]
+
+
+@pytest.mark.parametrize(
+    ("program", "files", "set_up"),
+    [
+        (
+            "meson",
+            {"meson.build": "project('calc', 'c')\ntest('run', executable('run', 'calc.c', 'test.c'))\n"},
+            "meson setup build",
+        ),
+        (
+            "autoreconf",
+            {
+                "configure.ac": "AC_INIT([calc], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\n"
+                "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
+                "Makefile.am": "TESTS = run\ncheck_PROGRAMS = run\nrun_SOURCES = calc.c test.c\n",
+            },
+            "autoreconf -i && ./configure && make check",
+        ),
+    ],
+    ids=["meson", "automake"],
+)
+def test_a_c_project_is_built_and_read_test_by_test(tmp_path, program, files, set_up):
+    require("targets", program)
+    repo = Repo(tmp_path / "calc", C_PROJECT | files)
+    repo.write({".git/info/exclude": "*\n"})
+    run(repo, "sh", "-c", set_up)
+    assert outcome(repo, {"op.h": "#define OP b + a\n"}) == ("no_regression", [])
+    assert outcome(repo, {"op.h": "#define OP a * b\n"}) == ("broke", ["run"])
+    assert outcome(repo, {"op.h": "#define OP a *\n"}) == ("broke", ["run"])
+
+
+GEM = {
+    ".gitignore": "*.so\n*.o\nMakefile\n",
+    "ext/fast/extconf.rb": "require 'mkmf'\ncreate_makefile 'calc/fast'\n",
+    "ext/fast/fast.c": '#include <ruby.h>\n#include "op.h"\n'
+    'void Init_fast(void) { int a = 2, b = 3; rb_define_global_const("SUM", INT2NUM(OP)); }\n',
+    "ext/fast/op.h": "#define OP a + b\n",
+    "test/spec_calc.rb": "require 'minitest/autorun'\nrequire 'calc/fast'\n"
+    "class T < Minitest::Test\n  def test_adds = assert_equal(5, SUM)\nend\n",
+}
+
+
+def test_a_gems_extension_is_built_from_the_snapshot(tmp_path):
+    require("ruby", "ruby")
+    repo = Repo(tmp_path / "calc", GEM)
+    broke = ("broke", ["test/spec_calc.rb::T#test_adds"])
+    assert outcome(repo, {"ext/fast/op.h": "#define OP b + a\n"}) == ("no_regression", [])
+    run(repo, "sh", "-c", "mkdir -p lib/calc && cd ext/fast && ruby extconf.rb && make && cp fast.so ../../lib/calc")
+    assert outcome(repo, {"ext/fast/op.h": "#define OP a * b\n"}) == broke
+    assert outcome(repo, {"ext/fast/op.h": "#define OP a *\n"}) == broke
+
+
+def test_a_node_addon_is_built_from_the_snapshot(tmp_path):
+    require("javascript", "node")
+    prefix = Path(shutil.which("node")).resolve().parents[1]
+    if not (prefix / "include/node/node_api.h").exists():
+        pytest.skip("needs Node's headers")
+    files = {
+        ".gitignore": "build/\n",
+        "package.json": '{"scripts": {"test": "node --test"}}',
+        "binding.gyp": "{'targets': [{'target_name': 'fast', 'sources': ['fast.c']}]}",
+        "fast.c": '#include <node_api.h>\n#include "op.h"\n'
+        "NAPI_MODULE_INIT() { int a = 2, b = 3; napi_create_int32(env, OP, &exports); return exports; }\n",
+        "op.h": "#define OP a + b\n",
+        "a.test.js": "require('node:test')('adds', () => require('assert').equal(require('./build/Release/fast'), 5));",
+    }
+    repo, headers = Repo(tmp_path / "calc", files), {"npm_config_nodedir": str(prefix)}
+    run(repo, "npm", "exec", "--call", "node-gyp rebuild", **headers)
+    assert outcome(repo, {"op.h": "#define OP a * b\n"}, **headers) == ("broke", ["a.test.js::adds"])
+
+
+def crate(name, features=""):
+    return f"[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n[features]\n{features}"
+
+
+ADDS = "#[test] fn adds() { assert_eq!(2 + 3, 5); }\n"
+
+
+@pytest.mark.parametrize("folder", ["", "calc/"], ids=["a crate", "a workspace"])
+def test_cargo_takes_the_features_that_the_user_has_tested_with(tmp_path, folder):
+    require("rust", "cargo")
+    files = {
+        ".gitignore": "target/\nCargo.lock\n",
+        "Cargo.toml": "[workspace]\nmembers = ['calc']\n",
+        f"{folder}Cargo.toml": crate("calc", "default = ['std']\nstd = []\nmore = []\nnightly = []\n"),
+        f"{folder}src/lib.rs": '#[test] fn holds() {}\n#[cfg(feature = "more")] mod more;\n'
+        '#[cfg(feature = "nightly")] compile_error!("");\n',
+        f"{folder}src/more.rs": "const SUM: u8 = 5;\n#[test] fn adds() { assert_eq!(SUM, 5); }\n",
+    }
+    repo = Repo(tmp_path / "calc", files)
+    run(repo, "cargo", "test", "--features", "more")
+    wrong = files[f"{folder}src/more.rs"].replace("= 5", "= 6")
+    assert outcome(repo, {f"{folder}src/more.rs": wrong}) == ("broke", ["calc::more::adds"])
+
+
+def test_a_member_that_is_not_among_cargos_defaults_is_a_suite_of_its_own(tmp_path):
+    require("rust", "cargo")
+    files = {
+        ".gitignore": "target/\nCargo.lock\n",
+        "Cargo.toml": "[workspace]\nmembers = ['?']\ndefault-members = ['a']",
+    }
+    files |= {
+        f"{name}/{path}": text for name in "ab" for path, text in (("Cargo.toml", crate(name)), ("src/lib.rs", ADDS))
+    }
+    assert outcome(Repo(tmp_path / "calc", files), {"b/src/lib.rs": "}" + ADDS}) == ("broke", ["b/b::adds"])
+
+
+def test_brackets_in_a_groups_title_do_not_make_its_tests_namesakes(tmp_path):
+    require("javascript", "npm")
+    spec = "const assert = require('assert'), add = require('../index.js');\ndescribe('add(a, b)', () => {{\n{}\n}});"
+    files = {
+        ".gitignore": "node_modules/\n",
+        "package.json": '{"scripts": {"test": "mocha"}}',
+        "index.js": "module.exports = (a, b) => a + b;",
+        "test/a.js": spec.format("it('adds', () => { assert.equal(add(2, 3), 5) });"),
+    }
+    repo = Repo(tmp_path / "calc", files)
+    install_modules(repo.root, "mocha")
+    another = spec.format("it('keeps ones', () => { assert.equal(add(1, 1), 1) });")
+    assert outcome(repo, {"index.js": "module.exports = (a, b) => a * b;", "test/a.js": another})[0] == "tests_weakened"

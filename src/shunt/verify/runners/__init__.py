@@ -1,5 +1,6 @@
 """The test runners that Shunt detects and reads."""
 
+from shunt.verify.runners.automake import Automake
 from shunt.verify.runners.base import Runner
 from shunt.verify.runners.bats import Bats
 from shunt.verify.runners.cargo import CargoTest
@@ -10,6 +11,7 @@ from shunt.verify.runners.go import GoTest
 from shunt.verify.runners.gradle import Gradle
 from shunt.verify.runners.jest import Jest
 from shunt.verify.runners.maven import Maven
+from shunt.verify.runners.meson import Meson
 from shunt.verify.runners.mix import MixTest
 from shunt.verify.runners.mocha import Mocha
 from shunt.verify.runners.node import NodeTest
@@ -41,4 +43,6 @@ RUNNERS: tuple[Runner, ...] = (
     MixTest(),
     Bats(),
     *TARGETS,
+    Automake(),
+    Meson(),
 )

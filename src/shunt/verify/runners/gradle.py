@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shunt.verify.runners.base import Invocation, Report, Run
-from shunt.verify.runners.jvm import JvmRunner, launcher, read_classes, selected_classes
+from shunt.verify.runners.jvm import JvmRunner, launcher, prefers_gradle, read_classes, selected_classes
 from shunt.verify.runners.reporter import REPORTERS
 from shunt.verify.runners.results import with_load_error
 
@@ -24,7 +24,7 @@ class Gradle(JvmRunner):
         return any(folder.glob("settings.gradle*"))
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
-        return any(name in files for name in _BUILD_FILES)
+        return any(name in files for name in _BUILD_FILES) and ("pom.xml" not in files or prefers_gradle(folder))
 
     def invocation(self, run: Run) -> Invocation:
         env = {"TEST_RESULTS_DIR": str(run.reports), "TEST_CLASSES": ",".join(selected_classes(run))}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shunt.verify.runners.base import Report, Run, Runner
 from shunt.verify.runners.junit import junit_entries
-from shunt.verify.runners.results import SEPARATOR, report_of, selected_groups
+from shunt.verify.runners.results import SEPARATOR, report_of, selected_groups, text_of
 
 _WHOLE_CLASS = ("", "classMethod", "initializationError", "executionError")
 _OBJECT_ADDRESS = re.compile(r"(?<=[\w;\[])@[0-9a-f]{5,8}\b")
@@ -16,6 +16,16 @@ _OBJECT_ADDRESS = re.compile(r"(?<=[\w;\[])@[0-9a-f]{5,8}\b")
 class JvmRunner(Runner):
     sources = ("*.java", "*.kt", "*.kts", "*.groovy", "*.scala", "*.gradle", "pom.xml")
     tests = ("src/test/*", "*/src/test/*")
+
+
+def prefers_gradle(folder: Path) -> bool:
+    """Where both can build a project they run the same tests, and its contributors have set up only one."""
+    if not any(folder.glob("*.gradle*")):
+        return False
+    workflows = "\n".join(map(text_of, folder.glob(".github/*/*.y*ml")))
+    if "mvn" in workflows or "gradle" in workflows:
+        return "mvn" not in workflows
+    return (folder / "gradlew").exists() and not (folder / "mvnw").exists()
 
 
 def launcher(run: Run, wrapper: str, windows_suffix: str, fallback: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from shunt.verify.runners.base import Invocation, Report, Run
-from shunt.verify.runners.jvm import JvmRunner, launcher, read_classes, selected_classes
+from shunt.verify.runners.jvm import JvmRunner, launcher, prefers_gradle, read_classes, selected_classes
 from shunt.verify.runners.results import with_load_error
 
 _OPTIONS = ("--batch-mode", "--fail-at-end", "-Dmaven.test.failure.ignore=true", "-Dsurefire.skipAfterFailureCount=0")
@@ -18,7 +18,7 @@ class Maven(JvmRunner):
     name = "maven"
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
-        return "pom.xml" in files
+        return "pom.xml" in files and not prefers_gradle(folder)
 
     def invocation(self, run: Run) -> Invocation:
         classes = selected_classes(run)

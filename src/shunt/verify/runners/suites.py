@@ -17,8 +17,8 @@ from shunt.verify.runners.command import Check, Command
 
 _MAX_DEPTH = 4
 _PROJECT_SIGN = re.compile(
-    r"(?:^|/)(?:tests?/|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
-    r"|(?:GNU)?[Mm]akefile|\.?[Jj]ustfile|[Tt]askfile\.ya?ml|manage\.py"
+    r"(?:^|/)(?:tests?(?:/(?!Makefile$)|(?=/Makefile$))|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
+    r"|(?:GNU)?[Mm]akefile|\.?[Jj]ustfile|[Tt]askfile\.ya?ml|manage\.py|meson\.build|configure\.ac"
     r"|CMakeLists\.txt|requirements\.txt|[^/]*\.(?:toml|ini|cfg|gradle|kts|sln|slnx|[cf]sproj|vbproj|bats))$)"
 )
 _TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|test[-_]?data|goldens?)/")

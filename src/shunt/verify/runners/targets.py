@@ -7,13 +7,14 @@ from pathlib import Path
 from shunt.verify.runners.base import Build, Invocation, Report, Run, Runner, SnapshotFiles
 from shunt.verify.runners.ccache import through_ccache
 from shunt.verify.runners.command import Command
+from shunt.verify.runners.native_code import COMPILE_ERROR, NATIVE, own_files
 from shunt.verify.runners.recipes import JUSTFILES, MAKEFILES, TASKFILES
 from shunt.verify.runners.results import text_of
 
 _NAMES = ("test", "tests", "check")
 _KNOWN = re.compile(
     r"\b(?:py\.?test|unittest|[tn]ox|jest|vitest|mocha|npm|pnpm|yarn|cargo|c(?:test|make)|mvnw?|gradlew?|dotnet|rspec"
-    r"|rake|phpunit|mix|bats|go\)? test|manage\.py|runtests\.py)\b",
+    r"|rake|phpunit|mix|bats|go\)? test|(?:manage|runtests|setup)\.py)\b",
     re.IGNORECASE,
 )
 _SETS_UP = re.compile(r"\b(?:npm|pnpm|yarn|pip3?|uv|poetry|bundle|curl|wget|submodule|config\.status|configure)\b")
@@ -25,6 +26,9 @@ _TEST_SCRIPT = re.compile(r"\s+(?:@|- )?(?:(?:ba)?sh +)?(?:\./)?tests?/(?!.*(?:e
 _LINTER = re.compile(r"lint|\b(?:ruff|flake8|black|isort|prettier|fmt|gofmt|clippy|shellcheck)\b")
 _INCLUDE = re.compile(r"^[-s]?include +([\w./ -]+)$", re.MULTILINE)
 _STYLE = re.compile(r"(?:(?:test|check)[-_])?(?:\w*lint|fmt|format|style|tidy)(?:[-_]check)?$")
+_BUILDS = re.compile(r"^[^\t:\n]+::?[^#;\n]*[$.%]|\$[({](?:CC|CXX)[)}]|\b(?:g?cc|clang|[gc]\+\+) ", re.MULTILINE)
+"""A rule that compiles, or that depends on files."""
+_LINKS_FROM_ABOVE = re.compile(r"-L ?\.\.|\.\./\S*\.(?:a|so|dylib)\b")
 _JUST_BODY = r"(?:\n+[ \t].*)*"
 _FILES_PER_COMMAND = 2000
 _NEVER = "(?!)"
@@ -61,9 +65,10 @@ class Target(Runner):
         return has_script and is_plain and self.repeats_another(folder)
 
     def invocation(self, run: Run) -> Invocation:
-        # A make that started Shunt would pass on its options, such as ignoring errors, and reword the messages.
-        env = {"TEST_REPORTS_DIR": str(run.reports), "MAKEFLAGS": "", "MAKELEVEL": "", **through_ccache(run)}
-        return Invocation((self.name, *self.options(run), self._name(run)), env)
+        return Invocation(self.command(run), self._environment(run))
+
+    def command(self, run: Run) -> tuple[str, ...]:
+        return (self.name, *self.options(run), self._name(run))
 
     def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterator[Build]:
         """Where not everything is rebuilt, the sources are made to look new: few makefiles list their headers."""
@@ -82,19 +87,24 @@ class Target(Runner):
             return Report()
         return Command(f"{self.name} {self._name(run)}", ()).read(run, output, exit_code)
 
+    def _environment(self, run: Run) -> dict[str, str]:
+        # A make that started Shunt would pass on its options, such as ignoring errors, and reword the messages.
+        return {"TEST_REPORTS_DIR": str(run.reports), "MAKEFLAGS": "", "MAKELEVEL": "", **through_ccache(run)}
+
     def _name(self, run: Run) -> str:
         return (self._target(run.files) or _NAMES)[0]
 
     def _text(self, folder: Path) -> str:
         return next(filter(None, (text_of(folder / name) for name in self._files)), "")
 
-    def _called(self, folder: Path) -> dict[str, str]:
-        """The definitions of the target and of those that it names, in turn."""
+    def _called(self, folder: Path, in_recipes: bool = True) -> dict[str, str]:
+        """The definitions of the target and of those that it names, in turn: as prerequisites, or also `in_recipes`."""
         text, target = self._text(folder), self._target(folder)
         rules = dict([target] if target else [])
         queue, seen = list(rules.values()), set(rules)
         for definition in queue:
-            for name in sorted(set(re.findall(r"\w[\w-]*", definition)) - seen):
+            naming = definition if in_recipes else definition.partition("\n")[0]
+            for name in sorted(set(re.findall(r"\w[\w-]*", naming)) - seen):
                 seen.add(name)
                 if rule := re.search(self._called_rule.replace("NAME", re.escape(name)), text, re.MULTILINE):
                     rules[name] = rule[0]
@@ -121,10 +131,27 @@ class Make(Target):
         included = (name for line in _INCLUDE.findall(own) for name in line.split())
         return "\n".join([own, *(text_of(folder / name) for name in included if (folder / name).is_file())])
 
+    def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterator[Build]:
+        """Contributors run `make && make test`, so the target may use a program or library that it does not build."""
+        yield from super().builds_for(run, root, snapshot)
+        called = "\n".join(self._called(run.files, in_recipes=False).values())
+        if run.folder != root and _LINKS_FROM_ABOVE.search(self._text(run.files)):
+            folder = run.folder.parent
+        elif not _BUILDS.search(called) and any(map(NATIVE.search, own_files(run, root, snapshot))):
+            folder = run.folder
+        else:
+            return
+        if self._text(run.seen(folder)):
+            invocation = Invocation(("make", *self._rebuilding(run.seen(folder))), self._environment(run))
+            yield Build(folder, invocation, error=COMPILE_ERROR)
+
     def options(self, run: Run) -> tuple[str, ...]:
+        return self._rebuilding(run.files)
+
+    def _rebuilding(self, folder: Path) -> tuple[str, ...]:
         """File times cannot tell which snapshot built a file, and few makefiles list their headers."""
-        everything = () if _SETS_UP.search(self._text(run.files)) else ("-B",)
-        return ("-k", *everything, *(f"--old-file={name}" for name in self._called(run.files) if _STYLE.match(name)))
+        everything = () if _SETS_UP.search(self._text(folder)) else ("-B",)
+        return ("-k", *everything, *(f"--old-file={name}" for name in self._called(folder) if _STYLE.match(name)))
 
 
 TARGETS = (
