@@ -73,3 +73,20 @@ def test_a_test_that_minds_being_measured_is_not_held_against_the_change(project
     assessment = calc.assess({"calc.py": CALC.replace("a + b", "b + a") + MORE})
     assert (assessment.reason, assessment.untested) == ("no_regression", ())
     assert calc.steps[-1] == "unittest: running the new code without coverage"
+
+
+def test_measuring_leaves_the_builtins_fit_to_be_pickled(project):
+    suite = "import builtins, pickle, unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n"
+    suite += "        pickle.loads(pickle.dumps({k: v for k, v in vars(builtins).items() if k.startswith('__sh')}))\n"
+    calc = project({"pytest.ini": None, TESTS: suite})
+    assert calc.assess({"calc.py": CALC + MORE}).untested
+    assert len(calc.steps) == 1
+
+
+def test_a_confirmed_break_stands_beside_a_test_that_minds_being_measured(project):
+    suite = "import calc, unittest\nclass T(unittest.TestCase):\n    def test_add(self):\n"
+    suite += "        assert calc.add(2, 3) == 5\n    def test_code(self):\n"
+    suite += "        assert len(calc.add.__code__.co_consts) < 2\n"
+    calc = project({"pytest.ini": None, TESTS: suite}, rerun_confirmations=1)
+    assert calc.assess({"calc.py": CALC.replace("a + b", "a * b")}).broke == ("test_calc.T.test_add",)
+    assert "unittest: running the new code without coverage" not in calc.steps

@@ -93,6 +93,9 @@ class Comparison:
             finding = self._finding(result)
             if result.unrun is None or not self._fails_only_when_measured(finding.observed):
                 return finding
+            if finding.ruling.row.verdict == "fail":  # That was confirmed without coverage.
+                self._runs.forget(self._suite, self._question.after)
+                return finding
         return self._finding(self._run("after", (), "running the new code without coverage"))
 
     def first_break(self) -> Finding | None:
@@ -237,10 +240,16 @@ class Comparison:
         if before.load_errors or (affected and len(affected) == len(before.cases)):
             return self._look("old_tests", self._scope)
         seen = self._look("old_tests", affected) if affected else Report()
-        if any(state(seen, test) in RED and state(after, test) not in RED for test in affected):
-            return self._look("old_tests", self._scope)  # It may need the tests before it.
+        outdated = [test for test in affected if state(seen, test) in RED and state(after, test) not in RED]
+        if outdated and not self._stand_alone(outdated):
+            return self._look("old_tests", self._scope)
         unaffected = before.cases.keys() - set(affected)
         return replace(seen, cases={test: after.cases[test] for test in unaffected & after.cases.keys()} | seen.cases)
+
+    def _stand_alone(self, tests: list[str]) -> bool:
+        """Whether these old tests pass on the old code without the tests before them."""
+        alone = self._look("before", tests)
+        return all(state(alone, test) == "passed" for test in tests)
 
     def _new_tests(self, before: Report, after: Report, old_tests: Report) -> Report | None:
         wanted = [
@@ -342,9 +351,12 @@ def _repeats(confirmations: int, row: rules.Row, view: View) -> int:
 
 
 def _bears_on(observed: Observations, row: rules.Row, view: View, test: str) -> bool:
-    if view == "after" or (row is rules.BROKE and view == "before"):
-        return True
-    if row is rules.BROKE and state(observed.before, test) != "absent":
+    was = state(observed.before, test)
+    if view == "after":  # An old test's failure on the new code is all that these two say.
+        return not (row in (rules.WEAKENED, rules.EXPECTATIONS_CHANGED) and state(observed.old_tests, test) in RED)
+    if row is rules.BROKE and (view == "before" or was != "absent"):
+        return view == "before"
+    if row is rules.PROVED and view == "before" and was == "passed":  # Then it is the edited test that failed.
         return False
     return state(getattr(observed, view), test) != "absent"
 

@@ -17,11 +17,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+
+class Ticks(mmap.mmap):
+    def __reduce__(self) -> str:
+        """It lies among the builtins, which dill and deepcopy can reach from any function."""
+        return "RAN"
+
+
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "coverage")
 with open(os.path.join(FOLDER, "statements"), "rb") as _request:
     FILES = marshal.load(_request)
 with open(os.path.join(FOLDER, "ran"), "r+b") as _ran:
-    RAN = mmap.mmap(_ran.fileno(), 0)
+    RAN = Ticks(_ran.fileno(), 0)
 NAMES = set(map(basename, FILES))
 MARKED: list[Any] = []
 
