@@ -11,12 +11,20 @@ from shunt.verify.runners.suites import Suite
 from tests.support.repos import BROKEN_CALC, CALC
 
 CASE = "import unittest, shop\nclass T(unittest.TestCase):\n    def test_it(self):\n        assert shop.{}\n"
+READ = "open('ra' + 'te.cfg').read()"
+"""No clue leads from that file to the test."""
 SHOP = {
     "shop.py": "import calc\ntotal = lambda: calc.add(2, 3)\nname = lambda: 'shop'\n",
     "tests/test_calc.py": None,
     "tests/test_basket.py": CASE.format("total() == 5"),
     "tests/test_sign.py": CASE.format("name()"),
 }
+
+
+def warmed(shop):
+    assert shop.verdict({"calc.py": CALC + "\n"}) == ("pass", "no_regression")
+    shop.begin()
+    return shop
 
 
 @pytest.fixture
@@ -28,12 +36,47 @@ def every_suite_is_slow(monkeypatch):
 @pytest.mark.parametrize("settings", [{}, {"pytest.ini": None}], ids=["pytest", "unittest"])
 def test_an_earlier_run_teaches_which_tests_call_a_function(project, every_suite_is_slow, settings):
     waits = {"tests/test_sign.py": CASE.format("name() and not __import__('time').sleep(0.05)")}
-    shop = project(SHOP | waits | settings)
-    assert shop.verdict({"calc.py": CALC + "\n"}) == ("pass", "no_regression")
-    shop.begin()
+    shop = warmed(project(SHOP | waits | settings))
     assessment = shop.assess({"calc.py": BROKEN_CALC}, hurry=True)
     assert [step.partition(": ")[2] for step in shop.steps] == ["running 1 of the tests with the new code"]
     assert "test_basket" in assessment.broke[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"pytest.ini": None}], ids=["pytest", "unittest"])
+def test_a_whole_run_ends_at_the_first_break_and_is_not_taken_for_whole(project, every_suite_is_slow, settings):
+    reads = {f"tests/test_{name}.py": CASE.format(f"name() and {READ} == '1'") for name in ("basket", "sign")}
+    shop = warmed(project(SHOP | settings | reads | {"rate.cfg": "1"}))
+    shop.write({"rate.cfg": "2"})
+    after = shop.snapshots.take()
+    first = shop.assess(after=after, hurry=True)
+    assert ["test_basket" in test for test in first.broke] == [True]
+    assert "more may have broken" in first.detail
+    shop.steps.clear()
+    assert shop.assess(after=after, hurry=True).broke == first.broke
+    assert shop.steps == []
+    assert len(shop.assess(after=after).broke) == 2
+
+
+def test_a_whole_run_is_made_again_if_the_failure_that_ended_it_vanishes_alone(project, every_suite_is_slow):
+    tests = {
+        "tests/test_a.py": CASE.format(f"__dict__.setdefault('seen', {READ})"),
+        "tests/test_basket.py": CASE.format("__dict__.get('seen', '1') == '1'"),
+        "tests/test_sign.py": CASE.format(f"name() and {READ} == '1'"),
+    }
+    shop = warmed(project(SHOP | tests | {"pytest.ini": None, "rate.cfg": "1"}, rerun_confirmations=1))
+    assessment = shop.assess({"rate.cfg": "2"}, hurry=True)
+    assert assessment.broke == ("test_sign.T.test_it",)
+    assert shop.steps.count("unittest: running the new code") == 2
+
+
+def test_a_slow_suite_does_not_start_once_another_has_a_break(project, every_suite_is_slow):
+    web = {"web/setup.py": "", "web/shop.py": "name = str", "web/test_web.py": CASE.format("name(1)")}
+    shop = warmed(project(SHOP | web))
+    assert shop.verdict({"web/note.cfg": ""}) == ("pass", "no_regression")
+    shop.begin()
+    assessment = shop.assess({"shop.py": "def", "web/note.cfg": "1"}, hurry=True)
+    assert assessment.reason == "broke"
+    assert not [step for step in shop.steps if "web" in step]
 
 
 def test_other_runners_go_by_names_imports_and_packages(tmp_path):

@@ -66,6 +66,10 @@ class Finding:
     unrun: Mapping[str, Sequence[int]]
 
 
+class EarlyBreak(Exception):
+    """Carries findings, a confirmed break among them, past the tests and checks that have yet to run."""
+
+
 class _Outdated(Exception):
     """The remembered run of the new code did not repeat."""
 
@@ -74,13 +78,14 @@ class Comparison:
     def __init__(
         self, runs: SuiteRuns, suite: Suite, edits: TestEdits, question: Question, scope: Sequence[str] = ()
     ) -> None:
-        """With a `scope`, `first_break` looks at those tests or files alone."""
+        """With a `scope`, it looks at those tests or files alone."""
         self._runs, self._suite, self._edits, self._question, self._scope = runs, suite, edits, question, scope
         self._trees: dict[View, str] = {"before": question.before, "after": question.after}
         self._remembered: set[View] = set()
         self._used: list[Result] = []
 
-    def finding(self) -> Finding:
+    def finding(self, hurry: bool = False) -> Finding:
+        """In a `hurry`, the run of the new code ends at the first test that broke, and that raises EarlyBreak."""
         if cached := self._cached_new_code():
             self._remembered.add("after")
             with suppress(_Outdated):
@@ -88,7 +93,7 @@ class Comparison:
             self._remembered.clear()
         if self._runs.is_measured_apart(self._suite):
             return self._measured_afterwards()
-        result = self._runs.run(self._suite, self._question.after, (), "running the new code", measure=True)
+        result = self._run_the_new_code(self._expected_to_pass() if hurry else ())
         if not any(MARKER in output for output in _outputs(result.report)):
             finding = self._finding(result)
             if result.unrun is None or not self._fails_only_when_measured(finding.observed):
@@ -98,19 +103,41 @@ class Comparison:
                 return finding
         return self._finding(self._run("after", (), "running the new code without coverage"))
 
-    def first_break(self) -> Finding | None:
-        """Among the tests in the scope."""
-        result = self._run("after", self._scope, f"running {len(self._scope)} of the tests with the new code")
+    def try_first(self, tests: Sequence[str]) -> None:
+        """Raises EarlyBreak if one of these tests or files broke."""
+        self._raise_a_break(self._run("after", tests, f"running {len(tests)} of the tests with the new code"), tests)
+
+    def _raise_a_break(self, result: Result, scope: Sequence[str]) -> None:
         after = self._report(result)
         cached = self._runs.cached(self._suite, self._question.before)
         failed = {test: case for test, case in after.cases.items() if case.status == "failed"}
-        if not after.load_errors:
+        if not after.load_errors or result.stopped:
             suspects = {t: case for t, case in failed.items() if not (cached and state(cached.report, t) in RED)}
-            if not suspects:
-                return None
-            self._scope, result = list(suspects), replace(result, report=Report(suspects))
-        finding = self._finding(result)
-        return finding if finding.ruling.row is rules.BROKE else None
+            scope, result = list(suspects), replace(result, report=Report(suspects))
+        if not scope:
+            return
+        narrowed = Comparison(self._runs, self._suite, self._edits, self._question, scope)
+        narrowed._used = self._used
+        if (finding := narrowed._finding(result)).ruling.row is rules.BROKE:
+            raise EarlyBreak(finding)
+
+    def _run_the_new_code(self, stop_at: Sequence[str]) -> Result:
+        """The whole of it, unless that raises EarlyBreak."""
+        suite, tree = self._suite, self._question.after
+        result = self._runs.just_stopped(suite, tree) if stop_at else None
+        result = result or self._runs.run(suite, tree, (), "running the new code", measure=True, stop_at=stop_at)
+        if not result.stopped:
+            return result
+        self._raise_a_break(result, ())
+        return self._run_the_new_code(())
+
+    def _expected_to_pass(self) -> list[str]:
+        """The tests that passed on the old code, and whose own code is as it was."""
+        cached = self._runs.cached(self._suite, self._question.before)
+        cases = cached.report.cases if cached and self._question.before != self._question.after else {}
+        files = frozenset(case.file for case in cases.values())
+        passed = ((test, case) for test, case in cases.items() if case.status == "passed")
+        return [test for test, case in passed if not (self._edits and self._edits.may_affect(case, files))]
 
     def _measured_afterwards(self) -> Finding:
         finding = self._finding(result := self._run("after", (), "running the new code"))

@@ -17,7 +17,7 @@ from shunt.verify.coverage import METERS
 from shunt.verify.coverage.base import Meter
 from shunt.verify.disk import load, save
 from shunt.verify.history import QUICK_SUITE_SECONDS, History, Reach, ask_for_reach, reach_in, updated
-from shunt.verify.runners.base import Report, Result, Run
+from shunt.verify.runners.base import STOPPED, Report, Result, Run
 from shunt.verify.runners.python_imports import ImportGuard
 from shunt.verify.runners.results import plain
 from shunt.verify.runners.suites import Suite
@@ -69,14 +69,22 @@ class SuiteRuns:
     def changed_lines(self) -> dict[str, list[int]]:
         return {path: [line for hunk in hunks for line in hunk] for path, hunks in self.hunks.items()}
 
-    def run(self, suite: Suite, tree: str, only: Sequence[str], doing: str, measure: bool = False) -> Result:
-        """With `measure`, it also finds out which changed lines run."""
+    def run(
+        self,
+        suite: Suite,
+        tree: str,
+        only: Sequence[str],
+        doing: str,
+        measure: bool = False,
+        stop_at: Sequence[str] = (),
+    ) -> Result:
+        """With `measure`, it also finds out which changed lines run. A failure in `stop_at` may end the run."""
         if not (self.sandbox.files_of(tree) / suite.folder).is_dir():
             return Result(Report(), 0)
         self._progress(f"{suite.label}: {doing}")
-        result, learned = self._run(suite, tree, [test.removeprefix(suite.id_prefix) for test in only], measure)
-        if only and not measure:
-            self._partial.of(self._cache_path(suite, tree), self._taken_at).append((set(only), result))
+        result, learned = self._run(suite, tree, only, measure, stop_at=stop_at)
+        if result.stopped or (only and not measure):
+            self._partial_runs(suite, tree).append((set(only), result))
         elif not only and result.report.cases:
             save(self._cache_path(suite, tree), result)
             save(self._history_path(suite), updated(self.history(suite), result, learned))
@@ -99,8 +107,11 @@ class SuiteRuns:
         return unrun
 
     def just_made(self, suite: Suite, tree: str, only: Sequence[str], or_more: bool) -> list[Result]:
-        made, wanted = self._partial.of(self._cache_path(suite, tree), self._taken_at), set(only)
-        return [result for ran, result in made if wanted == ran or (or_more and wanted and wanted < ran)]
+        made, wanted = self._partial_runs(suite, tree) if only else [], set(only)
+        return [result for ran, result in made if wanted == ran or (or_more and wanted < ran)]
+
+    def just_stopped(self, suite: Suite, tree: str) -> Result | None:
+        return next((result for _, result in self._partial_runs(suite, tree) if result.stopped), None)
 
     def cached(self, suite: Suite, tree: str) -> Result | None:
         return load(self._cache_path(suite, tree), Result)
@@ -110,6 +121,9 @@ class SuiteRuns:
 
     def forget(self, suite: Suite, tree: str) -> None:
         self._cache_path(suite, tree).unlink(missing_ok=True)
+
+    def _partial_runs(self, suite: Suite, tree: str) -> list[tuple[set[str], Result]]:
+        return self._partial.of(self._cache_path(suite, tree), self._taken_at)
 
     def _cache_path(self, suite: Suite, tree: str) -> Path:
         key = ascii((self._command(suite), suite.nested, self.sandbox.settings))
@@ -132,15 +146,22 @@ class SuiteRuns:
         return meter if meter.lines else None
 
     def _run(
-        self, suite: Suite, tree: str, only: Sequence[str], measure: bool, decides: bool = True
+        self,
+        suite: Suite,
+        tree: str,
+        only: Sequence[str],
+        measure: bool,
+        decides: bool = True,
+        stop_at: Sequence[str] = (),
     ) -> tuple[Result, list[Reach]]:
+        only, stop_at = ([test.removeprefix(suite.id_prefix) for test in tests] for tests in (only, stop_at))
         with self.sandbox.open(tree, [suite.folder + name for name in suite.runner.builds]) as view:
             guard, reports = view.exchange / "guard", view.exchange / "reports"
             environ = view.environ(self.environ)
             environ |= self._guard.install(guard, view.root, view.cache, suite.folder, environ)
             reports.mkdir()
             folder, live_folder = view.root / suite.folder, self._live / suite.folder
-            run = Run(folder, live_folder, reports, environ, only, suite.nested, view.cache, view.prefix)
+            run = Run(folder, live_folder, reports, environ, only, suite.nested, view.cache, view.prefix, stop_at)
             before_the_guard = replace(run, environ=view.environ(self.environ))
             if failure := Builder(self.store, tree, view, suite, before_the_guard).build(self._progress):
                 return Result(_fit_to_keep(Report(load_errors={"": failure}), suite, view.root), 0), []
@@ -153,15 +174,15 @@ class SuiteRuns:
             done = view.run(argv, folder, environ | invocation.env)
             if not suite.is_check:
                 self._guard.inspect(guard)
-            has_report_file = any(reports.iterdir())
+            has_report_file, stopped = any(reports.iterdir()), (reports / STOPPED).exists()
             report = suite.runner.read(run, done.output, done.exit_code)
-            is_complete = report.cases and not report.load_errors
+            is_complete = report.cases and not (report.load_errors or stopped)
             unrun = (meter.unrun() if is_complete else {}) if meter else None
             learned = reach_in(guard, suite.id_prefix)
         if done.cut and not has_report_file and not report.opaque:
             raise NoVerdict("environment", f"{suite.label} printed too much to be read. Make the tests quieter.")
         crash = redact(plain(done.output[-4000:]))[-2000:].strip() if is_blank(report) else None
-        return Result(_fit_to_keep(report, suite, view.root), done.seconds, crash, unrun), learned
+        return Result(_fit_to_keep(report, suite, view.root), done.seconds, crash, unrun, stopped), learned
 
 
 def _meter_for(suite: Suite) -> type[Meter] | None:

@@ -17,8 +17,8 @@ from shunt.verify.changed_tests import TestEdits
 from shunt.verify.checks import Checks
 from shunt.verify.compare import rules
 from shunt.verify.compare.required import required_by
-from shunt.verify.comparison import Comparison, Finding, Question
-from shunt.verify.history import QUICK_SUITE_SECONDS
+from shunt.verify.comparison import Comparison, EarlyBreak, Finding, Question
+from shunt.verify.history import QUICK_SUITE_SECONDS, History
 from shunt.verify.runners.affected_suites import is_prose, reached
 from shunt.verify.runners.checkers import find_checks
 from shunt.verify.runners.likely_tests import likeliest, named_after
@@ -38,10 +38,6 @@ from shunt.verify.workspace import Workspace
 NO_SUITE = "No test suite was found. Name the test command in router.capture.command."
 _SLOW_SUITE_SECONDS = 30
 """Somebody who asked for a thorough answer would rather wait that long, and hear of all that broke."""
-
-
-class _EarlyBreak(Exception):
-    """Carries a finding past the other suites and the checks."""
 
 
 class Verifier:
@@ -65,7 +61,7 @@ class Verifier:
     ) -> Assessment:
         """Trouble with the repository or a runner is an answer, not an exception. A full disk is one if `thorough`.
 
-        In a `hurry`, a break among the likeliest tests is the answer.
+        In a `hurry`, the first confirmed break in a slow suite is the answer.
         """
         started = time.monotonic()
         question = Question(
@@ -84,10 +80,10 @@ class Verifier:
 
         try:
             assessment = despite_damage(self.snapshots.store, assess, self.snapshots.take)
-        except _EarlyBreak as first:
+        except EarlyBreak as first:
             assessment = assessment_of(first.args, {})
             rest = " Pass --all to run the rest." if demand.thorough else ""
-            detail = f"{assessment.detail} Only the likeliest tests ran, so more may have broken.{rest}"
+            detail = f"{assessment.detail} Not all tests ran, so more may have broken.{rest}"
             assessment = replace(assessment, detail=detail)
         except NoVerdict as ending:
             assessment = Assessment("none", ending.reason, detail=str(ending))
@@ -127,14 +123,16 @@ class Verifier:
     def _verify(self, runs: SuiteRuns, question: Question, changes: Mapping[str, Change], hurry: bool) -> Assessment:
         suites = {suite: TestEdits(suite, changes, runs.store) for suite in self._suites(runs, question, changes)}
         for suite, edits in suites.items() if hurry else ():
-            scope = _to_run_first(runs, suite, question, changes)
-            if scope and (finding := Comparison(runs, suite, edits, question, scope).first_break()):
-                raise _EarlyBreak(finding)
+            if first := _to_run_first(runs, suite, question, changes):
+                Comparison(runs, suite, edits, question).try_first(first)
         findings: list[Finding] = []
         trouble = None
         for suite, edits in suites.items():
+            cut_short = hurry and _is_slow(runs.history(suite), question)
+            if cut_short and any(finding.ruling.row is rules.BROKE for finding in findings):
+                raise EarlyBreak(*findings)
             try:
-                findings.append(Comparison(runs, suite, edits, question).finding())
+                findings.append(Comparison(runs, suite, edits, question).finding(cut_short))
             except NoVerdict as ending:
                 if ending.reason != "environment":
                     raise
@@ -184,10 +182,14 @@ def _to_run_first(runs: SuiteRuns, suite: Suite, question: Question, changes: Ma
     history, reported = runs.history(suite), question.required.reported
     if not history:
         return [] if question.thorough else named_after(suite, changes, runs.files, reported)
-    if history.seconds < (_SLOW_SUITE_SECONDS if question.thorough else QUICK_SUITE_SECONDS):
+    if not _is_slow(history, question):
         return []
     hunks = {path: runs.hunks.get(path, []) for path in changes}
     return likeliest(suite, history, hunks, runs.sandbox.files_of(question.after), reported)
+
+
+def _is_slow(history: History | None, question: Question) -> bool:
+    return bool(history and history.seconds >= (_SLOW_SUITE_SECONDS if question.thorough else QUICK_SUITE_SECONDS))
 
 
 def _beside_the_point(finding: Finding, changes: Mapping[str, Change]) -> bool:

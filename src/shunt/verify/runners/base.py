@@ -10,6 +10,7 @@ Status: TypeAlias = Literal["passed", "failed", "skipped"]
 
 END_TO_END = r"(?i)(?:tests?[-_.])?(?:e2e|end[-_]?to[-_]?end|integration)(?:[-_.]?tests?)?(?:\.py)?"
 """Matches the whole name of a folder, file or marker whose tests are left out."""
+STOPPED = "stopped"
 
 
 class Printed(Struct, frozen=True):
@@ -53,6 +54,8 @@ class Result(Struct, frozen=True):
     """The end of the output, if the command reported nothing."""
     unrun: dict[str, list[int]] | None = None
     """The changed lines that are known not to have run, by path. None if coverage was not measured."""
+    stopped: bool = False
+    """It ended at a failure of `Run.stop_at`, so its report lacks the later tests."""
 
 
 class Invocation(Struct, frozen=True):
@@ -99,6 +102,8 @@ class Run(Struct, frozen=True):
     cache: Path | None = None
     """A folder outside the tree that is kept for this worktree's next runs."""
     prefix: str = ""
+    stop_at: Sequence[str] = ()
+    """Ids whose failure may end the run. A runner that does so makes the file `STOPPED` in `reports`."""
 
     @property
     def files(self) -> Path:

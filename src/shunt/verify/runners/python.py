@@ -63,6 +63,7 @@ class PythonRunner(Runner):
             "folder": str(run.folder),
             "root": str(_up_to_the_root(run.folder)[-1]),
             "only": list(run.only),
+            "stop_at": list(run.stop_at),
             "nested": list(run.nested),
             "end_to_end": END_TO_END,
         }

@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import re
@@ -24,6 +25,7 @@ HERE = Path(__file__).parent
 REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
 FOLDER = Path(REQUEST["folder"])
 ONLY = set(REQUEST["only"])
+STOP_AT = set(REQUEST["stop_at"])
 ONLY_FILES = {test.partition("::")[0] for test in ONLY}
 REACH: Any = import_module("shunt_reach").WATCHER if find_spec("shunt_reach") else None
 ON_THE_WAY = ONLY_FILES | {folder.as_posix() for file in ONLY_FILES for folder in Path(file).parents}
@@ -62,6 +64,9 @@ class Recorder:
         record = {"event": event, "test": name_of(self.root, node_id), "output": output[-4000:], "seconds": seconds}
         os.write(self.file, json.dumps(record).encode() + b"\n")
 
+    def pytest_sessionstart(self, session: Any) -> None:
+        self.session = session
+
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.write("unloadable", report.nodeid, str(report.longrepr))
@@ -73,6 +78,9 @@ class Recorder:
         is_subtest = hasattr(report, "context")
         if report.failed:
             self.write("failed", report.nodeid, str(report.longrepr), report.duration)
+            if name_of(self.root, report.nodeid) in STOP_AT and not hasattr(report, "node"):  # Not xdist's workers.
+                self.session.shouldfail = "a test broke"
+                (HERE / "stopped").touch()
         elif report.skipped and not is_subtest:
             self.write("skipped", report.nodeid)
         elif report.passed and report.when == "call" and not is_subtest:
@@ -81,6 +89,7 @@ class Recorder:
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         if exitstatus in (0, 1, 5):  # Passed, failed, found no test. The others mean that the run broke off.
             self.write("finished")
+        gc.freeze()  # pytest and Python both collect garbage on their way out, which can take longer than a few tests.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,7 +16,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
-ONLY = set(REQUEST["only"])
+ONLY, STOP_AT = set(REQUEST["only"]), set(REQUEST["stop_at"])
 REACH = import_module("shunt_reach").WATCHER if find_spec("shunt_reach") else None
 RESULTS = os.open(HERE / "results.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
@@ -40,6 +40,9 @@ class Recorder(unittest.TestResult):
         output = self._exc_info_to_string(error, test) if error else ""  # type: ignore[attr-defined]
         if isinstance(test, unittest.TestCase):
             write(event, test.id(), output, time.monotonic() - self.started, file_of(test))
+            if event == "failed" and test.id() in STOP_AT:
+                self.stop()
+                (HERE / "stopped").touch()
         elif error:  # Described as "setUpClass (module.Class)".
             write("unloadable", test.id().rpartition("(")[2].rstrip(")"), output)
 
