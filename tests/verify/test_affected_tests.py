@@ -1,5 +1,9 @@
 """The tests that reach a change run first."""
 
+import os
+import sys
+from pathlib import Path
+
 import pytest
 
 from shunt.verify import history, verifier
@@ -40,6 +44,18 @@ def test_an_earlier_run_teaches_which_tests_call_a_function(project, every_suite
     assessment = shop.assess({"calc.py": BROKEN_CALC}, hurry=True)
     assert [step.partition(": ")[2] for step in shop.steps] == ["running 1 of the tests with the new code"]
     assert "test_basket" in assessment.broke[0]
+
+
+def test_a_newer_python_learns_a_long_tests_last_calls_too(project, every_suite_is_slow, monkeypatch, tmp_path):
+    folders = [Path(sys.executable).parent, *Path.home().glob(".pyenv/versions/3.1*/bin"), Path("/usr/bin")]
+    newer = next((python for folder in folders for python in folder.glob("python3.1[2-9]")), None)
+    (tmp_path / "python").symlink_to(newer or pytest.skip("needs Python 3.12 or later"))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    long = CASE.format("name() and all(shop.name() for _ in range(200_000)) and shop.total() == 5")
+    waits = CASE.format("name() and not __import__('time').sleep(0.5)")
+    shop = warmed(project(SHOP | {"pytest.ini": None, "tests/test_basket.py": long, "tests/test_a.py": waits}))
+    shop.assess({"calc.py": BROKEN_CALC}, hurry=True)
+    assert shop.steps == ["unittest: running 1 of the tests with the new code"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"pytest.ini": None}], ids=["pytest", "unittest"])
@@ -91,12 +107,12 @@ def test_other_runners_go_by_names_imports_and_packages(tmp_path):
     assert likeliest(Suite(GoTest(), ""), known, {"web/routes.go": []}, tmp_path, ()) == ["example.com/m/web::TestIt"]
 
 
-def test_a_test_that_is_named_in_the_words_of_the_changed_lines_goes_first(tmp_path):
+def test_tests_that_are_named_in_the_words_nearest_to_the_change_go_first(tmp_path):
     (tmp_path / "rules.go").write_text('report("unused-import")\n' + "\n" * 20 + 'report("long-line")\n')
     names = ("UnusedImport", "LongLine", "UnusedName")
-    known = History(200, {f"example.com/m/{name}::Test{name}": (None, 1.0) for name in names})
+    known = History(200, {f"example.com/m/{name}::Test{name}": (None, 1.0) for name in (*names, *range(99))})
     first = likeliest(Suite(GoTest(), ""), known, {"rules.go": [range(1, 2)]}, tmp_path, ())
-    assert first == ["example.com/m/UnusedImport::TestUnusedImport"]
+    assert first == ["example.com/m/UnusedImport::TestUnusedImport", "example.com/m/LongLine::TestLongLine"]
 
 
 def test_the_first_tests_fit_in_a_small_share_of_the_suite(tmp_path):

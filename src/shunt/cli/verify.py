@@ -1,5 +1,6 @@
 """`shunt verify`: compare the working tree with a revision, test by test."""
 
+import gc
 import logging
 import sys
 import time
@@ -34,6 +35,7 @@ _LISTED_TESTS = 20
 @json_option
 def command(work_dir: str | None, base: str, task: str, until_green: bool, run_all: bool, as_json: bool) -> None:
     """Check the working tree with the repository's tests. Exits 0 on pass, 1 on fail, 3 on no verdict."""
+    gc.freeze()  # What was imported lives to the end, so it need not be searched for garbage.
     config = load_config({"router.capture.work_dir": work_dir})
     logging.basicConfig(level=config.log_level.upper(), format="%(message)s")
     try:
@@ -59,7 +61,7 @@ def _verify(config: Config, base: str, demand: Demand, run_all: bool) -> Assessm
         protection_for(capture.sandbox).is_accepted(config.data_dir, partial(click.confirm, err=True))
     verifier = Verifier(workspace, capture, config.data_dir, config.key_variables())
     prune(config.data_dir, capture, time.time())
-    before, after = verifier.snapshots.of_revision(base), verifier.snapshots.take()
+    before, after = verifier.snapshots.revision_and_worktree(base)
     return verifier.verify(
         before, after, demand, progress=lambda step: print_lines([step], err=True), hurry=not run_all
     )

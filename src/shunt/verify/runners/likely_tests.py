@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -19,6 +20,8 @@ _STUDIED_FILES = 50
 _WEAK = 0.2
 _NEARBY_LINES = 5
 _WORD = re.compile(r"[A-Z]?[a-z]{2,}")
+
+_Phrase = tuple[str, str]
 
 
 def named_after(suite: Suite, changed: Collection[str], files: Sequence[str], reported: Collection[str]) -> list[str]:
@@ -63,7 +66,7 @@ def _clues(history: History, changed: Mapping[str, Sequence[range]], root: Path)
         places[_place(history, test)].add(test)
     reached = {function.partition(SEPARATOR)[0] for function in history.reach.callers}
     texts: dict[str, str] = {}
-    by_phrase: dict[tuple[str, str], set[str]] = defaultdict(set)
+    by_phrase: dict[_Phrase, set[str]] = defaultdict(set)
     for test in history.tests:
         for phrase in _phrases(test.rpartition(SEPARATOR)[2]):
             by_phrase[phrase].add(test)
@@ -72,10 +75,8 @@ def _clues(history: History, changed: Mapping[str, Sequence[range]], root: Path)
         named = (p for p in places if (name and name in _last_part(p)) or f"/{p}".endswith(folder))
         yield 1, places.get(path) or {test for place in named for test in places[place]}
         # Where every test calls everything, as in a linter, only its name says what it is about.
-        lines = text_of(root / path).splitlines()
-        nearby = {at for hunk in hunks for at in range(max(hunk.start - _NEARBY_LINES, 1), hunk.stop + _NEARBY_LINES)}
-        phrases = {phrase for at in nearby if at <= len(lines) for phrase in _phrases(lines[at - 1])} & by_phrase.keys()
-        yield from ((1 / len(phrases), by_phrase[phrase]) for phrase in sorted(phrases))
+        nearness = _phrases_near(text_of(root / path), hunks, by_phrase.keys())
+        yield from ((weight, by_phrase[phrase]) for phrase, weight in nearness.items())
         if path in reached:
             functions = _functions(text_of(root / path), hunks)
             yield from ((2 / len(functions), _callers(history.reach, f"{path}::{each}")) for each in functions)
@@ -86,7 +87,19 @@ def _clues(history: History, changed: Mapping[str, Sequence[range]], root: Path)
             yield _WEAK, {test for file, text in texts.items() if name in text for test in places[file]}
 
 
-def _phrases(text: str) -> Iterator[tuple[str, str]]:
+def _phrases_near(source: str, hunks: Sequence[range], wanted: Collection[_Phrase]) -> dict[_Phrase, float]:
+    """Each with 1 if it is on a changed line, and less the further away it is."""
+    edges = sorted(edge for hunk in hunks for edge in (hunk.start, *hunk))
+    nearness: dict[_Phrase, float] = {}
+    for number, line in enumerate(source.splitlines() if edges else (), 1):
+        for phrase in (phrase for phrase in _phrases(line) if phrase in wanted):
+            at = bisect(edges, number)
+            distance = min(abs(edge - number) for edge in edges[max(at - 1, 0) : at + 1])
+            nearness[phrase] = max(nearness.get(phrase, 0), 1 / (1 + distance / _NEARBY_LINES))
+    return nearness
+
+
+def _phrases(text: str) -> Iterator[_Phrase]:
     return pairwise(word.lower() for word in _WORD.findall(text))
 
 

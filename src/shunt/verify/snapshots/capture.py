@@ -62,6 +62,9 @@ class Snapshots:
 
     def of_revision(self, revision: str) -> Snapshot:
         """The commit as it would be checked out. Before the first commit, HEAD is the empty tree."""
+        return self.revision_and_worktree(revision)[0]
+
+    def revision_and_worktree(self, revision: str) -> tuple[Snapshot, Snapshot]:
         commit = commit_of(self.root, revision)
         if not commit and revision != "HEAD":
             is_shallow = answer(self.root, "rev-parse", "--is-shallow-repository") == "true"
@@ -75,7 +78,7 @@ class Snapshots:
             folder.mkdir(exist_ok=True)
             self._update(set(self.store.files(live.tree)).difference(committed), differing, folder, index)
             upkeep.note_growth(self.store, sum((folder / path).lstat().st_size for path in differing))
-            return self._pinned(self.store.keep(index), commit)
+            return self._pinned(self.store.keep(index), commit), live
 
     def with_files(self, base: Snapshot, source: Snapshot, paths: Iterable[str]) -> Snapshot:
         """`base`, with these files as they are in `source`. One that `source` lacks is deleted."""

@@ -203,10 +203,8 @@ class Store:
 
     def in_use(self) -> set[str]:
         """Also clears away the pins of processes that have ended."""
-        import psutil
-
         pins = {path: path.name.partition(".")[::2] for path in self.folder.glob("pins/*")}
-        users = {user for _, user in pins.values() if "-" in user and psutil.pid_exists(int(user.partition("-")[0]))}
+        users = {user for _, user in pins.values() if "-" in user and _is_running(int(user.partition("-")[0]))}
         while more := {tree for tree, user in pins.values() if user in users} - users:
             users |= more
         for path, (_, user) in pins.items():
@@ -216,6 +214,12 @@ class Store:
 
     def _ref(self, tree: str) -> Path:
         return self.folder / "refs" / "snapshots" / tree
+
+
+def _is_running(pid: int) -> bool:
+    import psutil
+
+    return psutil.pid_exists(pid)
 
 
 def _change(header: str) -> Change:

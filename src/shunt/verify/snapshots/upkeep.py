@@ -61,15 +61,21 @@ def note_growth(store: Store, added: int) -> None:
 
 def keep_small(store: Store, limit: int) -> None:
     """Call it after writing. Only a store over the limit keeps the caller waiting."""
-    size = _size(store)
     if _total(store.folder.parent) > limit:
         _evict(store.folder.parent, limit)
-    elif size.added > max(_PACK_FROM_BYTES, size.measured // 2):  # Packing rewrites it all, so it must stay rare.
+    elif _has_grown(store):
         threading.Thread(target=_pack, args=(store,), name="pack snapshots").start()
 
 
+def _has_grown(store: Store) -> bool:
+    """Packing rewrites it all, so it must stay rare."""
+    size = _size(store)
+    return size.added > max(_PACK_FROM_BYTES, size.measured // 2)
+
+
 def _expire(store: Store, now: float) -> None:
-    _pack(store)
+    if _has_grown(store):
+        _pack(store)
     with _packing(store), store.writing():
         for path in (*store.folder.glob("tmp*"), *store.folder.glob("objects/pack/.tmp-*")):  # Left by `kill -9`.
             with suppress(FileNotFoundError):

@@ -1,6 +1,7 @@
-"""Notes which of the project's functions each test calls.
+"""Notes which of the project's functions each test calls, for as much as the run so far has paid for.
 
-Watching calls slows code down several times, so a test is watched only for as many as the run so far has paid for.
+From Python 3.12, only a function's first call in a test costs anything. Before that every call does, which slows code
+down several times, so only the start of a long test is watched.
 """
 
 from __future__ import annotations
@@ -17,7 +18,53 @@ from typing import Any
 EVENTS_PER_SECOND = 300_000
 """About a tenth of the run's time."""
 FEWEST_EVENTS = 2_000
+EVENTS_PER_FIRST_CALL = 15
+MONITORING: Any = getattr(sys, "monitoring", None)
+TOOL = 4
+"""One that is not set aside for a debugger, a coverage tool or a profiler."""
 HERE = Path(__file__).parent
+KEY = object.__hash__
+"""A code object's own hash is slow."""
+
+
+def monitor(seen: dict[int, Any]) -> Callable[[], int]:
+    """Fills `seen` until what it returns is called. That gives the cost, in events."""
+
+    def first_call(code: Any, offset: int) -> Any:
+        seen[KEY(code)] = code
+        return MONITORING.DISABLE
+
+    def finish() -> int:
+        MONITORING.set_events(TOOL, 0)
+        MONITORING.free_tool_id(TOOL)
+        return EVENTS_PER_FIRST_CALL * len(seen)
+
+    MONITORING.use_tool_id(TOOL, "shunt")
+    MONITORING.register_callback(TOOL, MONITORING.events.PY_START, first_call)
+    MONITORING.restart_events()
+    MONITORING.set_events(TOOL, MONITORING.events.PY_START)
+    return finish
+
+
+def profile(seen: dict[int, Any], allowed: int) -> Callable[[], int]:
+    """Like `monitor`, but it gives up after the allowed number of events."""
+    left, set_profile = allowed, sys.setprofile
+
+    def watch(frame: Any, event: str, argument: Any) -> None:
+        nonlocal left
+        if event == "call":
+            seen[KEY(frame.f_code)] = frame.f_code
+        left -= 1
+        if not left:
+            set_profile(None)
+
+    def finish() -> int:
+        if sys.getprofile() is watch:
+            set_profile(None)
+        return allowed - left
+
+    set_profile(watch)
+    return finish
 
 
 class Watcher:
@@ -25,49 +72,41 @@ class Watcher:
         self.root, self.known = request["root"] + os.sep, set(request["known"])
         self.since = perf_counter() + request["after_seconds"]
         self.spent = 0
-        self.watching: Any = None
-        self.reached: dict[str, set[tuple[str, str]]] = {}
+        self.finish: Callable[[], int] | None = None
+        self.seen: dict[int, Any] = {}
+        self.tests: list[str] = []
+        self.callers: dict[tuple[str, str], list[int]] = {}
         atexit.register(self.save)
 
     def start(self, name: Callable[[], str]) -> None:
-        earned = (perf_counter() - self.since) * EVENTS_PER_SECOND
-        if earned < 0 or (test := name()) in self.known or sys.getprofile():
+        self.stop()
+        earned = int((perf_counter() - self.since) * EVENTS_PER_SECOND)
+        if earned < 0 or (test := name()) in self.known:
             return
-        left = allowed = max(FEWEST_EVENTS, int(earned - self.spent) // 4)
-        seen: dict[int, Any] = {}
-        key, set_profile = object.__hash__, sys.setprofile
-
-        def watch(frame: Any, event: str, argument: Any) -> None:
-            nonlocal left
-            if event == "call":
-                seen[key(frame.f_code)] = frame.f_code  # A code object's own hash is slow.
-            left -= 1
-            if not left:
-                set_profile(None)
-
-        def finish() -> None:
-            if sys.getprofile() is watch:
-                set_profile(None)
-            self.spent += allowed - left
-            own = (code for code in seen.values() if code.co_filename.startswith(self.root))
-            self.reached[test] = {(c.co_filename, c.co_name) for c in own if "-packages" not in c.co_filename}
-
-        self.watching = finish
-        set_profile(watch)
+        if MONITORING and earned >= self.spent and not MONITORING.get_tool(TOOL):
+            self.finish = monitor(self.seen)
+        elif not (MONITORING or sys.getprofile()):
+            self.finish = profile(self.seen, max(FEWEST_EVENTS, (earned - self.spent) // 4))
+        if self.finish:
+            self.tests.append(test)
 
     def stop(self) -> None:
-        if self.watching:
-            self.watching()
-            self.watching = None
+        if not self.finish:
+            return
+        self.spent += self.finish()
+        own = (code for code in list(self.seen.values()) if code.co_filename.startswith(self.root))
+        number, self.finish, self.seen = len(self.tests) - 1, None, {}
+        for function in {(code.co_filename, code.co_name) for code in own if "-packages" not in code.co_filename}:
+            self.callers.setdefault(function, []).append(number)
 
     def save(self) -> None:
-        if not self.reached:
+        if not self.tests:
             return
-        tests: dict[str, list[int]] = {}
-        for number, functions in enumerate(self.reached.values()):
-            for file, name in functions:
-                tests.setdefault(f"{file[len(self.root) :].replace(os.sep, '/')}::{name}", []).append(number)
-        record = {"tests": list(self.reached), "callers": tests}
+        callers = {
+            f"{file[len(self.root) :].replace(os.sep, '/')}::{name}": numbers
+            for (file, name), numbers in self.callers.items()
+        }
+        record = {"tests": self.tests, "callers": callers}
         (HERE / f"reach-{os.getpid()}.json").write_text(json.dumps(record), encoding="utf-8")
 
 
