@@ -26,7 +26,10 @@ The verdict that is due follows from running `build` and `test` on the old tree,
 changed, on the two mixtures of them. Those runs are kept in FOLDER/.state/NAME, with the home folder that every command
 gets. Before Shunt is asked, the old tree is built and the change is applied with no rebuild, as an agent leaves it.
 Shunt has no settings and, unless a figure says cached or warm, an empty data folder. Nothing can reach the network.
-Each cost is compared with a plain run that is made just before it.
+Each cost is compared with a plain run that is made just before it: `build` and `test` on the changed tree, after
+an uncounted run on the old one has warmed the caches. If the suite is slow or the change cuts its run short, the old
+tree is timed. A plain run has no type checker, coverage or confirmation. Changed Go files get a comment that is new
+each time, so that neither side finds them in the compiler's cache.
 
 A slow suite is only asked about warm: Shunt has first judged a harmless edit to the same commit. The time to report a
 break is that of the whole `shunt verify`, over the plain run's. As Shunt stops at the first break that it confirms, it

@@ -7,6 +7,7 @@ import re
 import subprocess
 import tomllib
 from contextlib import contextmanager
+from uuid import uuid4
 
 import click
 import msgspec
@@ -128,6 +129,20 @@ class Checkout:
         self.git("read-tree", "--reset", "-u", tree)
         self.git("reset", "--quiet")
 
+    def change(self, base, tree):
+        """Leave things as an agent would: the old tree built, and the change made and never compiled."""
+        self.place(base)
+        self.build()
+        self.edit(tree)
+        # Go's cache goes by content, and has seen this tree when its truth was worked out.
+        for path in self.changed(base, tree, "AM"):
+            if path.endswith(".go") and "testdata/" not in path:
+                with (self.root / path).open("a") as file:
+                    file.write(f"\n// {uuid4()}\n")
+
+    def changed(self, base, tree, kinds):
+        return self.git("diff", "--name-only", "-z", f"--diff-filter={kinds}", base, tree).decode().split("\0")[:-1]
+
     def build(self):
         return run(["sh", "-c", self.description.build], self.root, self.environ)
 
@@ -144,8 +159,9 @@ class Checkout:
     def timed(self, base, tree):
         """A plain run made now, since the same work takes more CPU on a busy machine. A slow suite is timed once."""
         if not (self.description.slow and (base, tree) in self._timed):
-            self.place(base)
-            self.build()
-            self.edit(tree)
+            if not self.description.slow:  # The caches then hold the old tree, not whichever ran last.
+                self.place(base)
+                run(["sh", "-c", self._script], self.root, self.environ)
+            self.change(base, tree)
             self._timed[base, tree] = run(["sh", "-c", self._script], self.root, self.environ)
         return self._timed[base, tree]

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from benchmarks.repositories.process import run
-from benchmarks.repositories.truth import Truth, same_tests, truth_of
+from benchmarks.repositories.truth import Truth, read, same_tests, truth_of
 
 SHUNT = str(Path(sys.executable).with_name("shunt"))
 CODE = (".py", ".js", ".ts", ".go", ".rs", ".c", ".h", ".rb", ".java")
@@ -47,8 +47,8 @@ def mark(truth, answer, good, checks=(), slow=False):
 
 def replay(checkout, case, with_cached):
     truth, good, slow = truth_of(checkout, case), case.kind == "merged", checkout.description.slow
-    # A tree that does not load stops early, so the plain run is the good side of the change.
-    plain = checkout.timed(case.base, case.tree if good else case.base)
+    is_whole = good or (not slow and _runs_to_the_end(checkout, case))
+    plain = checkout.timed(case.base, case.tree if is_whole else case.base)
     # On a busy machine its length would flatter Shunt.
     seconds = min(plain.seconds, plain.cpu)
 
@@ -78,31 +78,30 @@ def forget(checkout):
     shutil.rmtree(checkout.state / "warm", ignore_errors=True)
 
 
+def _runs_to_the_end(checkout, case):
+    """A broken tree may not load, or may stop at its first failure. Then the old one gives the plain run."""
+    old, new = (read(checkout.description, checkout.tested(case.base, tree)) for tree in (case.base, case.tree))
+    return bool(checkout.description.passed) and len(new.passed | new.failed) >= len(old.passed | old.failed)
+
+
 def _ask(checkout, case, warm):
     data, warmed = checkout.state / "data", checkout.state / "warm" / case.base
     shutil.rmtree(data, ignore_errors=True)
     if warm and warmed.exists():
         shutil.copytree(warmed, data, symlinks=True)
     elif warm:
-        _reset(checkout, case)
+        checkout.change(case.base, case.base)
         _add_blank_lines(checkout, case)
         _verify(checkout)
         data.mkdir(exist_ok=True)
         shutil.copytree(data, warmed, symlinks=True)
-    _reset(checkout, case)
-    checkout.edit(case.tree)
+    checkout.change(case.base, case.tree)
     return _verify(checkout)
-
-
-def _reset(checkout, case):
-    checkout.place(case.base)
-    checkout.build()
 
 
 def _add_blank_lines(checkout, case):
     """An earlier, harmless turn: it has the old tree run, and gives away nothing of the case's result."""
-    changed = checkout.git("diff", "--name-only", "-z", "--diff-filter=M", case.base, case.tree).decode().split("\0")
-    for path in changed:
+    for path in checkout.changed(case.base, case.tree, "M"):
         if path.endswith(CODE):
             with (checkout.root / path).open("a") as file:
                 file.write("\n")
