@@ -128,3 +128,23 @@ def test_pytest_rewrites_a_file_of_tests_once_and_never_serves_another_version(p
 def test_a_test_does_not_see_the_options_that_shunt_gives_pytest(project):
     calc = project({TESTS: "import argparse\ndef test_a():\n    argparse.ArgumentParser().parse_args()\n"})
     assert calc.verdict(until_green=True) == ("pass", "no_regression")
+
+
+def test_a_pass_is_not_confirmed_where_only_an_old_tests_failure_decides(project):
+    calc = project(UNITTEST, rerun_confirmations=2)
+    calc.assess(until_green=True)
+    calc.begin()
+    files = {"calc.py": BROKEN_CALC, TESTS: SUITE.replace("add(2, 3), 5", "add(2, 3), 6")}
+    assert calc.verdict(files) == ("none", "expectations_changed")
+    confirmations = [step for step in calc.steps if "confirming" in step]
+    assert confirmations == ["unittest: confirming 1 of the tests with the old tests on the new code"]
+
+
+@pytest.mark.parametrize(("check", "whole_runs"), [("", 0), ("self.assertTrue(sys.ready); ", 1)])
+def test_the_old_tests_all_run_again_only_if_one_that_fails_needs_those_before_it(project, check, whole_runs):
+    first = "import sys, unittest\nclass A(unittest.TestCase):\n    def test_a(self):\n        sys.ready = True\n"
+    suite = "import sys\n" + SUITE.replace("self.assertEqual(add", f"{check}self.assertEqual(add")
+    calc = project(UNITTEST | {"tests/test_a.py": first, TESTS: suite})
+    files = {"calc.py": BROKEN_CALC, TESTS: suite.replace("add(2, 3), 5", "add(2, 3), 6")}
+    assert calc.verdict(files) == ("none", "expectations_changed")
+    assert calc.steps.count("unittest: running the old tests on the new code") == whole_runs

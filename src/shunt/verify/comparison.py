@@ -379,12 +379,12 @@ def _repeats(confirmations: int, row: rules.Row, view: View) -> int:
 
 def _bears_on(observed: Observations, row: rules.Row, view: View, test: str) -> bool:
     was = state(observed.before, test)
-    if view == "after":  # An old test's failure on the new code is all that these two say.
+    if view == "after":  # An old test's failure on the new code is all that these two rows rest on.
         return not (row in (rules.WEAKENED, rules.EXPECTATIONS_CHANGED) and state(observed.old_tests, test) in RED)
     if row is rules.BROKE and (view == "before" or was != "absent"):
         return view == "before"
-    if row is rules.PROVED and view == "before" and was == "passed":  # Then it is the edited test that failed.
-        return False
+    if row is rules.PROVED and (view, was) in (("before", "passed"), ("new_tests", "failed")):
+        return False  # The failure that proves it is the other one: of the test as it was, or else as it is now.
     return state(getattr(observed, view), test) != "absent"
 
 

@@ -155,7 +155,8 @@ class SuiteRuns:
         stop_at: Sequence[str] = (),
     ) -> tuple[Result, list[Reach]]:
         only, stop_at = ([test.removeprefix(suite.id_prefix) for test in tests] for tests in (only, stop_at))
-        with self.sandbox.open(tree, [suite.folder + name for name in suite.runner.builds]) as view:
+        kept = [suite.folder + name for name in suite.runner.builds]
+        with self.sandbox.open(tree, kept, suite.runner.goes_by_seconds) as view:
             guard, reports = view.exchange / "guard", view.exchange / "reports"
             environ = view.environ(self.environ)
             environ |= self._guard.install(guard, view.root, view.cache, suite.folder, environ)

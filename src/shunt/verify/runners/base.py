@@ -132,6 +132,8 @@ class Runner:
     """Whether `Run.only` may also hold the paths of test files."""
     replaces: tuple[str, ...] = ()
     """Names of later runners that would run the same tests."""
+    goes_by_seconds: bool = False
+    """Whether it keeps a cache that trusts a file's size and its time in whole seconds."""
     is_last_resort: bool = False
     """Whether it is only for code that no other runner covers."""
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -73,6 +72,7 @@ class Mypy(Checker):
         "pyproject.toml": r"^\[+tool\.mypy\b",
         "setup.cfg": r"^\[mypy\]",
     }
+    goes_by_seconds = True
     style = r"\[(?:unused-ignore|redundant-cast|ignore-without-code)\]$"
     scope: str = r"^(?:files|packages|modules) *[=:] *(\[[^\]]*\]|.*(?:\n[ \t]+\S.*)*)"
 
@@ -99,8 +99,6 @@ class Mypy(Checker):
         return Invocation(argv, {"MYPY_CACHE_DIR": str(cache)})
 
     def read(self, run: Run, output: str, exit_code: int) -> Report:
-        # Its cache trusts a file's size and its time in whole seconds, so the next snapshot must not share this second.
-        time.sleep(min(1.1, max(0, int(run.reports.stat().st_mtime) + 1.02 - time.time())))
         if not (report := super().read(run, output, exit_code)).cases:  # The user's cache may have been half written.
             remove_tree(_cache(run, self.name))
             _cache(run, self.name).mkdir()

@@ -81,8 +81,11 @@ class Sandbox:
         return self._checkout.hold(tree)
 
     @contextmanager
-    def open(self, tree: str, kept: Sequence[str] = ()) -> Iterator[View]:
-        """What is written in the view ends with it, except in the `kept` folders of the tree, which are Shunt's own."""
+    def open(self, tree: str, kept: Sequence[str] = (), by_seconds: bool = False) -> Iterator[View]:
+        """What is written in the view ends with it, except in the `kept` folders of the tree, which are Shunt's own.
+
+        With `by_seconds`, the next snapshot's files will be told from these by their times in whole seconds.
+        """
         scratch, cache = self._folder / "run", self._folder / "cache"
         plan = Plan(protection_for(self.settings).mechanism, str(scratch), self.settings.network)
         mounted = plan.mechanism == "namespaces"
@@ -95,6 +98,8 @@ class Sandbox:
                 builds = {live / path: _made(cache / key_of(Path(path))) for path in untracked}
                 seeded = [cargo_target.seed(own, users) for users, own in builds.items()]
                 self._checkout.outdate_builds(tree, everything=any(seeded))
+                if by_seconds:
+                    self._checkout.reserve_the_second()
                 extras = ignored.sort_out(self._left_out, live, checkout, [*self._hidden, *builds, *self._writable])
                 plan.worktree, plan.checkout, plan.shared = str(live), str(checkout), list(map(str, extras.shared))
                 plan.hidden = list(map(str, self._hidden))

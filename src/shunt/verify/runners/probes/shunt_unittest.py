@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import os
 import re
@@ -19,6 +21,7 @@ REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
 ONLY, STOP_AT = set(REQUEST["only"]), set(REQUEST["stop_at"])
 REACH = import_module("shunt_reach").WATCHER if find_spec("shunt_reach") else None
 RESULTS = os.open(HERE / "results.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+atexit.register(gc.freeze)  # Python collects garbage on its way out, which can take longer than a few tests.
 
 
 def write(event: str, test: str = "", output: str = "", seconds: float = 0, file: str | None = None) -> None:
