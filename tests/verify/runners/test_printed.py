@@ -27,6 +27,7 @@ def reason(old, new, required=()):
         ("3 tests, 5 assertions, 0 failures", "3 tests, 5 assertions, 1 failure"),
         ("0/7 checks failed", "\x1b[31m2/7 checks failed\x1b[0m\r\n"),
         ("100%: Checks: 4, Failures: 0, Errors: 0", "75%: Checks: 4, Failures: 1, Errors: 0"),
+        ("In total, 9 of 9 tests passed in 1 secs.", "In total, 8 of 9 tests passed in 1 secs."),
         ("passed=4 failed=0", "passed=3 failed=1"),
         ("Passed: 4 Failed: 0", "Passed: 3 Failed: 1"),
     ],

@@ -47,6 +47,11 @@ def test_tapes_assertions_are_gathered_under_the_name_of_their_test():
     assert statuses(read_tap(text)) == {"adds": "failed", "halves": "passed"}
 
 
+def test_a_name_does_not_depend_on_a_timeout_or_a_position():
+    text = "# Subtest: a.js\n    ok 1 (1) adds\nnot ok 1 - timeout!\n1..1\n"
+    assert statuses(read_tap(text)) == {"a.js > adds": "passed", "a.js": "failed"}
+
+
 def test_a_run_that_stops_short_hides_the_rest():
     assert read_tap("1..3\nok 1 a\n").load_errors == {"": "The run stopped after 1 of 3 tests."}
     assert read_tap("ok 1 a\nBail out! no database\n").load_errors == {"": "Bail out! no database"}

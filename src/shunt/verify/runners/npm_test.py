@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from shunt.verify.runners.base import Report, Run
 from shunt.verify.runners.command import Command
 from shunt.verify.runners.javascript import JavaScriptRunner, steps_in
-from shunt.verify.runners.package_script import INTERPRETERS, PLAIN_RUNNERS, Step, program, unpiped, without
+from shunt.verify.runners.package_script import COVERAGE_TOOLS, INTERPRETERS, PLAIN_RUNNERS, Step, program, without
 from shunt.verify.runners.results import with_load_error
 
 _NAMES_TESTS = re.compile(r"(?<![a-z])(?:test|spec)s?(?![a-z])")
@@ -16,6 +17,30 @@ _IN_TESTS = re.compile(r"(?:\./)?tests?/(?!.*(?:clean|teardown|coverage))")
 _TOO_LITTLE_COVERAGE = re.compile(r"^(?:# )?(?:ERROR: (?:Coverage for|incomplete)|No coverage generated)", re.MULTILINE)
 """tap exits with an error then, though every test has passed."""
 _NOT_INSTALLED = r"Cannot find (?:module|package) '[@\w]"
+
+
+class _Options(NamedTuple):
+    """What makes a runner print TAP for all of its tests, and judge nothing else."""
+
+    flags: tuple[str, ...]
+    valued: tuple[str, ...]
+    """These and the flags are removed."""
+    added: tuple[str, ...]
+
+
+_OPTIONS = {
+    "ava": _Options(
+        ("--tap", "-t", "--verbose", "-v", "--watch", "-w", "--fail-fast", "--update-snapshots", "-u"),
+        (),
+        ("--tap", "--no-fail-fast"),
+    ),
+    "tap": _Options(("--bail", "-b", "--watch", "-w"), ("--reporter", "-R"), ("--reporter=tap",)),
+    "lab": _Options(
+        ("--lint", "-L", "--types", "-Y", "--coverage", "-c", "--bail"),
+        ("--threshold", "-t", "--reporter", "-r", "--output", "-o"),
+        ("--reporter", "tap"),
+    ),
+}
 
 
 class NpmTest(JavaScriptRunner):
@@ -29,7 +54,8 @@ class NpmTest(JavaScriptRunner):
     def is_run_by(self, step: Step) -> bool:
         programs = set(map(program, step))
         is_script = programs & INTERPRETERS and any(map(_NAMES_TESTS.search, step))
-        return bool(programs & PLAIN_RUNNERS or is_script) and not self._is_known(step)
+        # Whatever has its coverage measured is a test runner.
+        return bool(programs & {*PLAIN_RUNNERS, *COVERAGE_TOOLS} or is_script) and not self._is_known(step)
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
         """Beside a known runner, only for tests that follow it. What comes before it already runs with it."""
@@ -44,9 +70,10 @@ class NpmTest(JavaScriptRunner):
         )
 
     def command(self, step: Step, run: Run, number: int) -> Step:
-        if "ava" in map(program, step):
-            flags = ("--tap", "-t", "--verbose", "-v", "--watch", "-w", "--fail-fast", "--update-snapshots", "-u")
-            return [*without(unpiped(step), flags), "--tap", "--no-fail-fast"]
+        for at, word in enumerate(step):
+            if options := _OPTIONS.get(program(word)):
+                own = [word for word in step[at + 1 :] if not re.fullmatch(r"-R\w+", word)]
+                return [*step[: at + 1], *without(own, options.flags, options.valued), *options.added]
         return step
 
     def env(self, run: Run) -> dict[str, str]:

@@ -13,8 +13,8 @@ _MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all", "npm-run-all2")
 _FETCHERS = (("npx",), ("bunx",), ("pnpx",), ("npm", "exec"), ("pnpm", "dlx"), ("yarn", "dlx"))
 _LEFT_OUT = re.compile(r"lint|e2e|integration|^(?:(?:test|check)[:-])?(?:format|fmt|prettier)\b")
-_COVERAGE_TOOLS = ("c8", "nyc")
-_ABOUT_COVERAGE = ("report", "check-coverage", "merge")
+COVERAGE_TOOLS = ("c8", "nyc")
+_ABOUT_COVERAGE = ("report", "check-coverage", "merge", "instrument")
 _CHECKERS = (
     *("eslint", "tslint", "oxlint", "stylelint", "jshint", "prettier", "xo", "standard", "biome", "tsd", "--noEmit"),
     *("attw", "publint", "type-coverage", "tstyche", "dtslint", "knip", "size-limit", "remark", "semistandard"),
@@ -94,7 +94,7 @@ def _variables_of(step: Step) -> tuple[Step, Step]:
 def _unwrapped(command: Step) -> tuple[Step, Step]:
     """What has to stay of a coverage tool, and the command that it measures. Too little coverage is no broken test."""
     tool = program(command[0])
-    if tool not in _COVERAGE_TOOLS:
+    if tool not in COVERAGE_TOOLS:
         return [], command
     if command[1:2] and command[1] in _ABOUT_COVERAGE:
         return [], []

@@ -32,6 +32,7 @@ def _counts(word: str) -> re.Pattern[str]:
     return re.compile(rf"(?i){labelled}|{leading}")
 
 
+_SHARE_PASSED = re.compile(rf"(?i)\b(\d{{1,9}})(?:/| of | out of )(\d{{1,9}}) {_TESTS} passed\b")
 _FAILURES, _PASSES = _counts(_FAILED), _counts(_PASSED)
 
 
@@ -44,6 +45,8 @@ def case_of(output: str, exit_code: int) -> Case:
             continue
         passed += _count(_PASSES, line) or 0
         failures = _count(_FAILURES, line)
+        if failures is None and (share := _SHARE_PASSED.search(line)):
+            failures = max(int(share[2]) - int(share[1]), 0)
         if failures is not None and any(map(_ABOUT_TESTS.search, lines[max(at - 1, 0) : at + 2])):
             tallies.append(failures)
         if failures or (failures is None and _tells_of_a_failure(line)):

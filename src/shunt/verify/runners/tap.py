@@ -9,6 +9,7 @@ from shunt.verify.runners.results import plain, report_of
 
 _POINT = re.compile(r"(?P<indent>(?: {4})*)(?P<not>not )?ok(?: +(?P<number>\d+))?(?: +(?P<rest>.*))?$")
 _DIRECTIVE = re.compile(r"(?:^|\s)#\s*(?:(?P<skip>skip)|(?P<todo>todo\b)|time=|timeout after )", re.IGNORECASE)
+_SUBTEST = re.compile(r"( *)# Subtest: (.+)")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\s*(?:#.*)?$")
 _TAPE = re.compile(r"^TAP version 13\n# (?!Subtest).*\n(?:(?!(?:not )?ok ).*\n)*(?:not )?ok \d+ (?!- )", re.MULTILINE)
 _MAX_DEPTH = 32
@@ -44,6 +45,7 @@ def _points(lines: list[str]) -> list[_Point]:
     yaml_indent = None
     previous = None
     heading = (0, "")
+    subtests: dict[str, str] = {}
     for number, line in enumerate(lines):
         if yaml_indent is not None and (line.startswith(yaml_indent) or not line.strip()):
             points[-1].notes.append(line.removeprefix(yaml_indent))
@@ -55,6 +57,11 @@ def _points(lines: list[str]) -> list[_Point]:
         if found:
             points.append(_point(found, len(points) + 1))
             points[-1].heading = heading
+            announced = subtests.pop(found["indent"], "")
+            if announced and points[-1].name == "timeout!":  # tap's name for whatever it had to stop.
+                points[-1].name = announced
+        elif subtest := _SUBTEST.match(line):
+            subtests[subtest[1]] = subtest[2].strip()
         elif previous and line.rstrip() == f"{previous['indent']}  ---":
             yaml_indent = f"{previous['indent']}  "
         elif points and line.lstrip().startswith("#"):
@@ -72,6 +79,7 @@ def _point(found: re.Match[str], position: int) -> _Point:
         if directive["skip"] or directive["todo"]:
             status = "skipped"
     name = re.sub(r"\\([\\#])", r"\1", description.strip().removeprefix("- "))
+    name = name.removeprefix(f"({found['number']}) ")  # lab repeats the number, which a new test would shift.
     depth = min(len(found["indent"]) // 4, _MAX_DEPTH)
     return _Point(depth, name or f"test {found['number'] or position}", status)
 
