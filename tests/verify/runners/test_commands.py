@@ -56,6 +56,7 @@ def test_a_project_declares_its_own_runner_only(project, saved, tmp_path):
         (package(test="node --run lint && node --run unit", lint="eslint .", unit="mocha"), ["mocha"]),
         (package(test='pnpm run "/^test:/"', test_lint="eslint .", test_a="vitest"), ["vitest"]),
         ({"package.json": '{"scripts": {"test": "ts-scripts test"}, "devDependencies": {"vitest": ""}}'}, ["vitest"]),
+        (package(test="c8 twist tests/*.js"), ["npm test"]),
         (package(test="lerna run test"), []),
         (package(test="npm run test:e2e", test_e2e="jest"), []),
         (package(test="npm run a", a="npm run test"), []),
@@ -64,6 +65,7 @@ def test_a_project_declares_its_own_runner_only(project, saved, tmp_path):
         ({"package.json": '{"scripts": {"//": ["a note"], "test": "jest"}}'}, ["jest"]),
         ({"go.mod": "", "inner/go.mod": "", "inner/a_test.go": ""}, []),
         ({"spec/a_spec.rb": "require 'minitest/autorun'"}, ["minitest"]),
+        ({"test/test.rb": "require 'minitest/autorun'"}, ["minitest"]),
         ({"test/spec_a.rb": "require 'minitest/autorun'"}, ["minitest"]),
         ({"test_a.py": "import unittest", "pyproject.toml": "[tool.ruff.lint.flake8-pytest-style]"}, ["unittest"]),
         ({"test.py": "class TestBase:\n  pass\nclass TestA(TestBase, unittest.TestCase):\n  pass"}, ["unittest"]),
@@ -101,6 +103,18 @@ def test_the_test_script_keeps_its_builds_and_options(scripts, start, tmp_path):
     script = invocation("jest", tmp_path).argv[-1]
     assert script.startswith(start)
     assert "tee" not in script and "codecov" not in script
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [
+        ("tap -Rspec --bail test", "tap test --reporter=tap"),
+        ("lab -a @hapi/code -t 100 -L -Y", "lab -a @hapi/code --reporter tap"),
+    ],
+)
+def test_other_runners_print_tap_and_judge_only_the_tests(script, command, tmp_path):
+    write_files(tmp_path, package(test=script))
+    assert invocation("npm test", tmp_path).argv[-1] == command
 
 
 @pytest.mark.parametrize(

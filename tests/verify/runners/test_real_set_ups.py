@@ -228,6 +228,21 @@ def test_a_c_project_is_built_and_read_test_by_test(tmp_path, program, files, se
     assert outcome(repo, {"op.h": "#define OP a *\n"}) == ("broke", ["run"])
 
 
+@pytest.mark.parametrize(
+    ("files", "broke"),
+    [
+        ({"CMakeLists.txt": "project(calc C)\nadd_subdirectory(tests)\n", "tests/CMakeLists.txt": ""}, "run"),
+        ({"tests/CMakeLists.txt": "project(calc C)\n"}, "tests/run"),
+    ],
+    ids=["as a subdirectory", "as a project"],
+)
+def test_cmake_may_enable_testing_only_in_the_folder_of_tests(tmp_path, files, broke):
+    require("cpp", "cmake")
+    tests = "enable_testing()\nadd_executable(run ../calc.c ../test.c)\nadd_test(NAME run COMMAND run)\n"
+    repo = Repo(tmp_path / "calc", C_PROJECT | files | {"tests/CMakeLists.txt": files["tests/CMakeLists.txt"] + tests})
+    assert outcome(repo, {"op.h": "#define OP a * b\n"}) == ("broke", [broke])
+
+
 GEM = {
     ".gitignore": "*.so\n*.o\nMakefile\n",
     "ext/fast/extconf.rb": "require 'mkmf'\ncreate_makefile 'calc/fast'\n",

@@ -11,6 +11,9 @@ from shunt.verify.runners.results import SEPARATOR, any_of, ending, plain, repor
 from shunt.verify.workspace import key_of
 
 _ENABLES_TESTS = re.compile(r"^[ \t]*(?:enable_testing\s*\(|include\s*\(\s*CTest\s*\))", re.IGNORECASE | re.MULTILINE)
+_PROJECT = re.compile(r"^[ \t]*project\s*\(", re.IGNORECASE | re.MULTILINE)
+_ADDS_FOLDER = re.compile(r'^[ \t]*add_subdirectory\s*\(\s*"?(\w+)', re.IGNORECASE | re.MULTILINE)
+_TEST_FOLDERS = ("test", "tests")
 _STARTED = re.compile(r"^\[ RUN      \] (\S+)$", re.MULTILINE)
 _ENDED = re.compile(r"\[ +(OK|FAILED|SKIPPED) +\] ")
 _STATUSES: dict[str, Status] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
@@ -23,7 +26,14 @@ class CTest(Runner):
     tests = ("test/*", "tests/*", "*/test/*", "*/tests/*", "*_test.c*", "*_tests.c*", "*_unittest.c*", "*Test.c*")
 
     def declared_in(self, folder: Path, files: Sequence[str]) -> bool:
-        return "CMakeLists.txt" in files and bool(_ENABLES_TESTS.search(text_of(folder / "CMakeLists.txt")))
+        if "CMakeLists.txt" not in files:
+            return False
+        text = text_of(folder / "CMakeLists.txt")
+        # Beside a makefile, CMake's tests take a plain declaration at the top to count as the project's own.
+        if folder.name in _TEST_FOLDERS and ((folder.parent / "Makefile").exists() or not _PROJECT.search(text)):
+            return False
+        added = () if "Makefile" in files else set(_ADDS_FOLDER.findall(text)).intersection(_TEST_FOLDERS)
+        return any(map(_ENABLES_TESTS.search, [text, *(text_of(folder / name / "CMakeLists.txt") for name in added)]))
 
     def invocation(self, run: Run) -> Invocation:
         tests = sorted({test.partition(SEPARATOR)[0] for test in selected(run)})

@@ -18,6 +18,7 @@ _MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.tom
 _PYTEST_SIGNS = (*_MARKERS, ".pytest.ini", ".pytest.toml", "requirements-dev.txt", "requirements-test.txt")
 _NO_SIGN = re.compile(r"#.*|flake8-pytest-style|\.pytest_cache")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|tests?|[^/]*_test)\.py$")
+_LONE_FILES = ("test.py", "tests.py")
 _TEST_FOLDERS = {"test", "tests", "testing"}
 _SAMPLED_FILES = 20
 _NOT_FOR_TESTS = re.compile(r"^\.|lint|doc|mypy|typ|style|format|flake|ruff|black|isort|commit|build|release|bench")
@@ -140,12 +141,14 @@ def recipes_for(run: Run, python: str) -> list[recipes.Recipe]:
 
 def _for_one_file(folder: Path) -> list[recipes.Recipe]:
     """pytest does not look for `tests.py`, so a project that has nothing else names it on the command line."""
-    names = {path.name for place in ("", "*/", "*/*/") for path in folder.glob(f"{place}*test*.py")}
-    found = set(filter(_TEST_FILE.search, names))
-    is_set = any("python_files" in text_of(folder / name) for name in _PYTEST_SIGNS)
-    if is_set or not found or not found <= {"test.py", "tests.py"}:
+    has_one = any(any(folder.glob(f"{place}{name}")) for place in ("", "*/") for name in _LONE_FILES)
+    if not has_one or any("python_files" in text_of(folder / name) for name in _PYTEST_SIGNS):
         return []
-    return [recipes.Recipe(["pytest", "-o", "python_files=test_*.py *_test.py test.py tests.py"], {})]
+    for parent, folders, files in os.walk(folder):
+        folders[:] = (name for name in folders if name[0] != "." and not Path(parent, name, "pyvenv.cfg").exists())
+        if any(map(_TEST_FILE.search, set(files) - set(_LONE_FILES))):
+            return []
+    return [recipes.Recipe(["pytest", "-o", f"python_files={' '.join(_LONE_FILES)}"], {})]
 
 
 def _preparations(run: Run, python: str) -> Iterator[recipes.Recipe]:

@@ -9,7 +9,9 @@ from shunt.verify.runners.reporter import REPORTERS, read_reporter, reporter_env
 from shunt.verify.runners.results import selected_files, text_of, with_load_error
 from shunt.verify.runners.ruby_extensions import extension_builds
 
-_TEST_FILE = re.compile(r"(?:test|spec)/(?:.*/)?(?:(?:test|spec)[_-][^/]*|[^/]*_(?:test|spec|helper)|helper)\.rb")
+_TEST_FILE = re.compile(
+    r"(?:test|spec)/(?:.*/)?(?:(?:test|spec)[_-][^/]*|[^/]*_(?:test|spec|helper)|helper|tests?)\.rb"
+)
 _USES_MINITEST = re.compile(r"minitest/|Minitest::|rails/test_help")
 _USES_TEST_UNIT = re.compile(r"Test::Unit::TestCase|require ['\"]test[/-]unit")
 

@@ -17,13 +17,16 @@ from shunt.verify.runners.command import Check, Command
 
 _MAX_DEPTH = 4
 _PROJECT_SIGN = re.compile(
-    r"(?:^|/)(?:tests?(?:/(?!Makefile$)|(?=/Makefile$))|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
+    r"(?:^|/)(?:tests?/|spec/|(?:package\.json|composer\.json|go\.mod|pom\.xml|mix\.exs|Gemfile|Rakefile|setup\.py"
     r"|(?:GNU)?[Mm]akefile|\.?[Jj]ustfile|[Tt]askfile\.ya?ml|manage\.py|meson\.build|configure\.ac"
     r"|CMakeLists\.txt|requirements\.txt|[^/]*\.(?:toml|ini|cfg|gradle|kts|sln|slnx|[cf]sproj|vbproj|bats))$)"
 )
+_BUILDS_TESTS = re.compile(r"/(?:Makefile|CMakeLists\.txt)$")
+"""Unlike the other signs, these also make a project of a folder named `tests`."""
 _TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|test[-_]?data|goldens?)/")
 _NOT_A_SUITE = re.compile(
     r"\..*|_*(?:fixtures?|mocks)_*|testdata|examples?|samples?|templates?|vendor(?:ed)?|third[-_]?party|node_modules"
+    r"|(?:example|sample|demo)[-_]?(?:project|app|site).*"
 )
 _OWN_PACKAGE = re.compile(r"(?:packages|crates|libs)/(?:templates?|mocks|fixtures?)")
 
@@ -164,7 +167,7 @@ def _candidates(files: Sequence[str], work_folder: str, changed: Iterable[str] =
     folders = set(folders_above(work_folder))
     touched = {folder for path in changed for folder in folders_above(path)}
     for file in files:
-        for sign in _PROJECT_SIGN.finditer(file):
+        for sign in (*_PROJECT_SIGN.finditer(file), *_BUILDS_TESTS.finditer(file)):
             folder = file[: sign.start() + 1] if sign[0].startswith("/") else ""
             own = folder.removeprefix(work_folder)
             if folder not in folders and (own.count("/") <= _MAX_DEPTH or folder in touched) and _is_open(own):

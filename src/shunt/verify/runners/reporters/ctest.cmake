@@ -66,7 +66,9 @@ endif()
 if(NOT ONLY)
   set(ONLY ".")
 endif()
+# CTest sees only what lies below the folder that enables testing.
+find_path(tests CTestTestfile.cmake PATHS "${BUILD}" "${BUILD}/tests" "${BUILD}/test" NO_DEFAULT_PATH)
 execute_process(
-  COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${BUILD}" --build-config Debug --tests-regex "${ONLY}"
+  COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${tests}" --build-config Debug --tests-regex "${ONLY}"
           --output-junit "${REPORT}" --test-output-size-passed 10000000 --test-output-size-failed 10000000
   COMMAND_ERROR_IS_FATAL ANY)

@@ -10,7 +10,9 @@ module ShuntReporter
 
   def self.test_files
     specs = minitest_specs? ? Dir["spec/**/*_spec.rb"] : []
-    (Dir["test/**/{*_test,test_*,*_spec,spec_*}.rb"] + specs).uniq.sort.grep_v(%r{\Atest/(system|dummy|fixtures)/|/(test|spec)_helper\.rb\z})
+    named = (Dir["test/**/{*_test,test_*,*_spec,spec_*}.rb"] + specs).uniq.sort
+    files = named.grep_v(%r{\Atest/(system|dummy|fixtures)/|/(test|spec)_helper\.rb\z})
+    files.empty? ? Dir["test/test{,s}.rb"] : files
   end
 
   def self.minitest_specs?
@@ -20,7 +22,7 @@ module ShuntReporter
   def self.load_file(file)
     require File.expand_path(file)
   rescue ScriptError, StandardError, SystemExit => e
-    write(status: "unloaded", file: file, output: e.full_message(highlight: false))
+    write(status: "unloaded", file: file, output: e.full_message(highlight: false, order: :bottom))
   ensure
     Minitest::Runnable.runnables.each { |test_class| FILES[test_class.name] ||= file } if defined?(Minitest::Runnable)
   end

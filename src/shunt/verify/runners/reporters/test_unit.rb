@@ -30,12 +30,13 @@ class ShuntListener
 end
 
 files = ARGV.empty? ? Dir["test/**/{*_test,test_*,test-*}.rb"].sort.grep_v(%r{\Atest/(lib|fixtures)/|helper\.rb\z}) : ARGV.slice!(0..-1)
+files = Dir["test/test{,s}.rb"] if files.empty?
 defined_in = {}
 # Ruby's own gems have Rake load this helper first.
 [*Dir["test/lib/helper.rb"], *files].each do |file|
   require File.expand_path(file)
 rescue ScriptError, StandardError, SystemExit => e
-  ShuntListener.write(status: "unloaded", file: file, output: e.full_message(highlight: false))
+  ShuntListener.write(status: "unloaded", file: file, output: e.full_message(highlight: false, order: :bottom))
 ensure
   Test::Unit::TestCase::DESCENDANTS.each { |test_class| defined_in[test_class] ||= file }
 end
