@@ -20,8 +20,8 @@ EVENTS_PER_SECOND = 300_000
 FEWEST_EVENTS = 2_000
 EVENTS_PER_FIRST_CALL = 15
 MONITORING: Any = getattr(sys, "monitoring", None)
-TOOL = 4
-"""One that is not set aside for a debugger, a coverage tool or a profiler."""
+TOOL = 5
+"""Set aside for optimizers, which are rare. Test libraries take the unassigned ones."""
 HERE = Path(__file__).parent
 KEY = object.__hash__
 """A code object's own hash is slow."""
