@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 SHUNT := .venv/.shunt
 DEV := .venv/.dev
 
-.PHONY: demo test lint test-agents test-runners test-sandbox test-browser test-hub test-llama test-install bench
+.PHONY: demo test lint test-agents test-runners test-sandbox test-team test-browser test-hub test-llama test-install bench
 
 $(SHUNT): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -13,7 +13,7 @@ $(SHUNT): pyproject.toml constraints.txt
 	touch $@
 
 $(DEV): $(SHUNT)
-	$(PIP) -e '.[dev,knn,plot]'
+	$(PIP) -e '.[dev,knn,plot,team]'
 	touch $@
 
 demo: $(SHUNT)
@@ -39,6 +39,10 @@ test-sandbox: $(DEV)
 	scripts/install-postgres
 	$(BIN)/pytest -q -n auto -m postgres
 
+test-team: $(DEV)
+	scripts/install-postgres
+	$(BIN)/pytest -q -n auto -m team
+
 test-browser: $(DEV)
 	scripts/install-browser
 	$(BIN)/pytest -q -m browser
@@ -60,3 +64,5 @@ bench: $(DEV)
 	scripts/offline $(BIN)/python -m benchmarks.gateways soak
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.ledger
+	scripts/install-postgres
+	$(BIN)/python -m benchmarks.team

@@ -18,7 +18,7 @@ import click
 import psutil
 
 from shunt.config.load import load_config
-from shunt.ledger.learned import CHECKPOINT, load_router
+from shunt.ledger.learned import CHECKPOINT, Learner
 from shunt.ledger.store import Ledger
 from shunt.reports.sessions import list_sessions
 from tests.support import calibrations, ledgers
@@ -42,9 +42,8 @@ def fill(folder, sessions):
             ledger.append(*chain.from_iterable(batch))
         for model in ledgers.PRICES if sessions > 1 else ():
             ledger.append(*calibrations.runs(model, "110" * 10))
-        router, position = load_router(ledger, config.settings)
-        ledger.save_checkpoint(CHECKPOINT, position, router.dump())
-        ledger.append(*chain.from_iterable(ledgers.history(recent, days=1, seed=position + 1, **shape)))
+        Learner(ledger, config).save(ledger)
+        ledger.append(*chain.from_iterable(ledgers.history(recent, days=1, seed=ledger.position() + 1, **shape)))
         return environ, list_sessions(ledger, limit=1)[0].session_id
 
 

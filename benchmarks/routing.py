@@ -63,16 +63,16 @@ def as_one_repository(matrix: Matrix) -> Matrix:
 
 
 def replay(matrix: Matrix, seed: int, settings: RoutingSettings = DEFAULTS, recall: float = SUITE_RECALL) -> Against:
-    return _against(matrix, list(play(matrix, settings, recall, seed)))
+    return against_the_reference(matrix, list(play(matrix, settings, recall, seed)))
 
 
 def hindsight(matrix: Matrix) -> Against:
     """The cheapest single route that turns out to be within a point of the reference."""
-    routes = (_against(matrix, list(play_route(matrix, route))) for route in matrix.routes)
+    routes = (against_the_reference(matrix, list(play_route(matrix, route))) for route in matrix.routes)
     return min((each for each in routes if each.points >= -1 - 1e-9), key=lambda each: each.cost_pct)
 
 
-def _against(matrix: Matrix, own: list[Finished]) -> Against:
+def against_the_reference(matrix: Matrix, own: list[Finished]) -> Against:
     reference = list(play_route(matrix, matrix.reference))
     return Against(
         100 * (fmean(each.solved for each in own) - fmean(each.solved for each in reference)),

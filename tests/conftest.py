@@ -7,6 +7,7 @@ from shunt.agents import AGENTS
 from tests.support.sandbox import NO_METADATA
 
 _OF_A_CLOUD = ("AWS_", "AZURE_", "GOOGLE_", "GCLOUD_", "GCE_", "CLOUDSDK_", "IDENTITY_", "MSI_", "CLAUDE_CODE_USE_")
+_OF_A_SERVICE = ("ANTHROPIC_", "OPENAI_", "SHUNT_LAUNCH", "PG")
 _LOGIN_PLACES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR")
 
 
@@ -32,10 +33,11 @@ def _nothing_of_this_machine(monkeypatch, tmp_path_factory):
     """No test sees the developer's keys, config or ledger, nor takes itself for an agent's tool call."""
     marks = {name for agent in AGENTS.values() for name in agent.tool_variables}
     for name in list(os.environ):
-        if name in marks or name.endswith("_API_KEY") or name.startswith(("ANTHROPIC_", "OPENAI_", "SHUNT_LAUNCH")):
+        if name in marks or name.endswith("_API_KEY") or name.startswith(_OF_A_SERVICE):
             monkeypatch.delenv(name)
     for name in (
         "SHUNT_TOKEN",
+        "SHUNT_TEAM_URL",
         "SHUNT_ENV_FILE",
         "SHUNT_WORK_DIR",
         "SHUNT_ROUTER_STRATEGY",

@@ -54,3 +54,8 @@ class UpstreamDown(ShuntError):
 class LedgerUnavailable(ShuntError):
     status = 503
     code = "ledger_unavailable"
+
+
+class TeamUnavailable(ShuntError):
+    status = 503
+    code = "team_unavailable"

@@ -85,6 +85,8 @@ class SessionOpened(Record, frozen=True, kw_only=True, tag="session_opened"):
     """The git common directory. For an imported session, its group."""
     worktree: str | None = None
     branch: str | None = None
+    model_ids: dict[str, str] = {}
+    """The provider's id for each model that the pool names otherwise."""
 
 
 class CloseRequested(Record, frozen=True, kw_only=True, tag="close_requested"):

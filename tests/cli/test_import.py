@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.ledger.tasks import count_embedded, count_tasks
 from tests.support.configs import configured, run_shunt
@@ -33,7 +33,7 @@ def test_it_teaches_the_planner_but_is_not_the_users_history(tmp_path, matrix):
     imported(tmp_path, matrix)
     driver = Driver()
     with Ledger(config.ledger_path) as ledger:
-        driver.router, _ = load_router(ledger, config.settings)
+        driver.router = Learner(ledger, config).router
         assert all(event.session_id.startswith("bench:") for _, event in ledger.read())
         assert (ledger.spent_since(0), count_tasks(ledger)) == (0, 0)
     assert driver.next()[0] == "middle"
@@ -63,5 +63,5 @@ def test_it_finds_the_pools_models_by_id_and_names_the_rest(tmp_path, matrix):
     config = configured(tmp_path, models=models)
     assert "inform no route: large." in run_shunt(tmp_path, "import", matrix).stdout
     with Ledger(config.ledger_path) as ledger:
-        estimates = load_router(ledger, config.settings)[0].estimates(None, config.custom_pool)
+        estimates = Learner(ledger, config).router.estimates(None, config.custom_pool)
     assert {each.model: each.verdicts for each in estimates} == {"mini": 30, "middle": 30, "huge": 0}

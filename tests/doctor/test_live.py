@@ -11,12 +11,12 @@ import psutil
 import pytest
 
 from shunt import __version__
+from shunt.config.load import load_config
 from shunt.doctor import route_check
 from shunt.events import Call, SessionClosed
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.pool import Usage
-from shunt.routing.settings import RoutingSettings
 from tests.support.configs import run_shunt
 from tests.support.doctors import faulty, findings, obliging, problems
 from tests.support.provider import Reply, ToolUse, Traits
@@ -341,7 +341,7 @@ def test_its_spend_is_shown_apart_and_routing_learns_nothing(doctor, shunt, prov
     def learned():
         with Ledger(shunt.ledger_path) as ledger:
             ledger.db.execute("DELETE FROM checkpoints")
-            return load_router(ledger, RoutingSettings())[0].dump()
+            return Learner(ledger, load_config(environ=shunt.box.environment)).router.dump()
 
     shunt.set_router(budget={"max_daily_usd": 0})
     provider.script = faulty(on_middle, status=404, text="The model `middle` does not exist")

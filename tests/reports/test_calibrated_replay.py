@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from shunt.config.load import load_config
 from shunt.events import Context
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.reports.calibration import calibration_report, write_matrix
 from shunt.reports.replay.episode import calibrated_router
@@ -19,7 +19,7 @@ def test_replaying_a_calibrations_matrix_as_known_teaches_what_its_ledger_did(tm
     ledgers.write(*runs("large", "11110" * 4, 1.0), *runs("middle", "10010" * 4, 0.6), *runs("small", small, 0.25))
     config = load_config()
     with Ledger(config.ledger_path) as ledger:
-        live, _ = load_router(ledger, config.settings)
+        live = Learner(ledger, config).router
         write_matrix(tmp_path, calibration_report(ledger, config, ledgers.REPOSITORY, "claude"), config.custom_pool, {})
     matrix = read_matrix(tmp_path)
     replayed = calibrated_router(replace(matrix, known=tuple(matrix.tasks)), config.settings, recall=0.0, seed=0)

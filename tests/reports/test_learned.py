@@ -1,19 +1,23 @@
 import pytest
 
-from shunt.ledger.learned import CHECKPOINT, load_router
+from shunt.config.load import load_config
+from shunt.ledger.learned import CHECKPOINT, Learner
 from shunt.ledger.store import Ledger
 from tests.support.routers import Driver
 
 
 @pytest.mark.parametrize("checkpoint", ["none", "good", "damaged"])
 def test_the_router_is_the_same_whatever_the_checkpoint(tmp_path, checkpoint):
-    driver = Driver()
+    driver, config = Driver(), load_config()
     driver.teach("small", "ppfp", 0.1)
-    position, state = len(driver.events), driver.router.dump()
-    driver.teach("large", "fp", 1.0)
     with Ledger(tmp_path / "ledger.db") as ledger:
         ledger.append(*driver.events)
         if checkpoint != "none":
-            ledger.save_checkpoint(CHECKPOINT, position, state if checkpoint == "good" else state[:40])
-        router, reached = load_router(ledger, driver.settings)
-    assert (router.dump(), reached) == (driver.router.dump(), len(driver.events))
+            Learner(ledger, config).save(ledger)
+        if checkpoint == "damaged":
+            position, state = ledger.load_checkpoint(CHECKPOINT)
+            ledger.save_checkpoint(CHECKPOINT, position, state[:40])
+        driver.teach("large", "fp", 1.0)
+        ledger.append(*driver.events[ledger.position() :])
+        learner = Learner(ledger, config)
+    assert (learner.router.dump(), learner.position) == (driver.router.dump(), len(driver.events))

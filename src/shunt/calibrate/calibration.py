@@ -23,7 +23,7 @@ from shunt.calibrate.tasks import Task
 from shunt.config.load import Config
 from shunt.errors import BadInput, NotFound, ShuntError
 from shunt.ledger.calibration import calibrated, tries
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.pool import Route
 from shunt.reports import words
@@ -80,7 +80,7 @@ class Calibrator:
         self.routes = self._with_runs(self._recover_and_probe, 1)
         with Ledger(setup.config.ledger_path) as ledger:
             self._tried = tries(ledger, self.repository, self.agent)
-            self._router, _ = load_router(ledger, setup.config.settings)
+            self._router = Learner(ledger, setup.config).router
 
     def choose(self, names: Sequence[str]) -> dict[Route, str]:
         """The routes to run, each with its name. With no names, the reference and its promising rivals."""
@@ -94,7 +94,19 @@ class Calibrator:
         ask = routes.ask(self.agent, self.repository, self._settings)
         expected = {route: routes.expected_usd(route, self._router, ask, self._tried) for route in chosen}
         results = Results(self._tried, self._ungraded, routes.reference, self._settings.tolerance)
-        work = Work(tasks, routes, expected, results)
+        theirs = self._router.graded_by_teammates(self.repository)
+        graded = {(commit, routes.among(route, chosen)) for commit, route in theirs}
+        new = [
+            task
+            for task in tasks
+            if any((task.commit, route) not in graded or results.has(route, task) for route in chosen)
+        ]
+        if len(new) < len(tasks):
+            self._tell(
+                f"Your team has run these routes on {words.count(len(tasks) - len(new), 'task')} already, and routing "
+                "has those results. They are left out; raise --tasks to add others."
+            )
+        work = Work(new, routes, expected, results)
         for route in _paid_routes(work) if self.spending.limit < inf else ():
             if routes.model_of(route).pricing is None:
                 raise BadInput(

@@ -62,6 +62,10 @@ class Routes:
         rivals = (self._known_as(route, [each.route for each in tried]) for route in router.rivals(ask))
         return list(dict.fromkeys([self.reference, *rivals]))
 
+    def among(self, route: Route, others: Sequence[Route]) -> Route:
+        """The one of these that a teammate's route amounts to, if any does."""
+        return self._known_as(route, others) if self.pool.find(route.model) else route
+
     def ask(self, agent: str, repository: str, settings: RouterSettings) -> Ask:
         return Ask(self.pool, Context(agent, repository), reference=self.reference, settings=settings)
 

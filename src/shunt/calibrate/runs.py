@@ -104,8 +104,7 @@ class Runs:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._runtime.services.upstream.http.close()
-        await self._journal.close()
+        await self._runtime.services.close()
 
     async def probe(self) -> Routes:
         """Starts the agent on today's files, and ends it at its first request. No provider is called."""
@@ -229,7 +228,13 @@ class Runs:
             reference=routes.reference,
         )
         self._keep(run)
-        opened = SessionOpened(session_id=run.session_id, at=now, agent=agent.name, repository=str(repository))
+        opened = SessionOpened(
+            session_id=run.session_id,
+            at=now,
+            agent=agent.name,
+            repository=str(repository),
+            model_ids=setup.config.model_ids(),
+        )
         self._journal.record(opened, decision)
         await self._write()
         try:

@@ -33,6 +33,7 @@ COMMANDS = {
     "escalate": "Show the ladder's state and the next decision.",
     "health": "Show whether the loop is learning.",
     "spend": "Show where the money went.",
+    "team": "Share learning, spend and budgets with a team.",
     "report": "Show the allocation report.",
     "dashboard": "Open the dashboard.",
     "export": "Write the ledger as JSONL.",

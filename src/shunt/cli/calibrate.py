@@ -182,7 +182,8 @@ def _agreed(
             return work
         if not _agrees():
             return None
-        if (tasks := find_tasks(repository, options.tasks, _show).tasks) == work.tasks:
+        shown, tasks = tasks, find_tasks(repository, options.tasks, _show).tasks
+        if tasks == shown:
             return work
         _tell("The tasks have changed.")
     _tell("There is nothing new to run.")

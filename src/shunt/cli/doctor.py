@@ -16,7 +16,9 @@ from shunt.config.presets import AGENT_VENDORS
 from shunt.config.settings import by_dotted_key
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
+from shunt.ledger.team import connect
 from shunt.pool import Dialect
+from shunt.reports import words
 from shunt.reports.health import loop_health
 from shunt.server.proxy import listen
 from shunt.upstream.credentials import Keyring
@@ -72,6 +74,7 @@ def _checks(work_dir: str | None) -> Iterator[Check]:
         "capture": _capture,
         "sandbox": _sandbox,
         "ledger": _ledger,
+        "team": _team,
         "port": _port,
         "agents": _agents,
     }
@@ -138,6 +141,20 @@ def _ledger(config: Config) -> Iterator[tuple[bool, str]]:
     with Ledger(config.ledger_path) as ledger:
         yield True, f"{config.ledger_path}, {ledger.position():,} events"
         yield from ((False, warning) for warning in loop_health(ledger, config).warnings)
+
+
+def _team(config: Config) -> Iterator[tuple[bool, str]]:
+    if not config.team_url:
+        return
+    with connect(config.team_url) as team, Ledger(config.ledger_path) as ledger:
+        from shunt.reports.team_status import team_status
+
+        found = team_status(ledger, team)
+    yield True, f"{found.member}, of {words.count(len(found.members), 'member')}"
+    workspace = find_workspace(os.path.expanduser(config.settings.capture.work_dir or "."))
+    if workspace:
+        name = next((each.name for each in found.shared if each.path == str(workspace.common_dir)), None)
+        yield True, f"this repository is shared as {name}" if name else "this repository is not shared"
 
 
 def _port(config: Config) -> Iterator[tuple[bool, str]]:

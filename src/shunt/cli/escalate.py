@@ -13,7 +13,7 @@ from shunt.config.load import Config, load_config
 from shunt.config.settings import by_dotted_key
 from shunt.errors import BadInput
 from shunt.events import Context
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.pool import Route
 from shunt.reports.words import count, dollars, percent, route, some
@@ -79,7 +79,7 @@ def _state(config: Config, work_dir: Path | None) -> State:
     router = Router(config.settings)
     if config.ledger_path.exists():
         with Ledger(config.ledger_path) as ledger:
-            router, _ = load_router(ledger, config.settings)
+            router = Learner(ledger, config).router
     own = config.for_repository(workspace.root, workspace.common_dir) if workspace else config.settings
     general = by_dotted_key(config.settings, "router.")
     settings = {

@@ -10,7 +10,7 @@ from shunt.cli.output import json_option, print_json, print_lines
 from shunt.cli.replay import chosen_matrix, models_option
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.load import Config, load_config
-from shunt.ledger.learned import CHECKPOINT, load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.ledger.tasks import save_task
 from shunt.pool import Pool
@@ -32,8 +32,7 @@ def command(folder: Path, models: str | None, as_json: bool) -> None:
     with Ledger(config.ledger_path) as ledger:
         with click.progressbar(matrix.tasks, label="Importing", file=sys.stderr) as tasks:
             imported = sum(import_task(ledger, matrix, task, time.time()) for task in tasks)
-        router, position = load_router(ledger, config.settings)
-        ledger.save_checkpoint(CHECKPOINT, position, router.dump())
+        Learner(ledger, config).save(ledger)
         if config.settings.strategy == "knn_semantic_cascade":
             _index(ledger, matrix, config)
     skipped = len(matrix.results) - imported

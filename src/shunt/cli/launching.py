@@ -20,6 +20,7 @@ from shunt.ledger import queries
 from shunt.ledger.spend import Spend
 from shunt.ledger.store import Ledger
 from shunt.ledger.summary import Summary
+from shunt.ledger.team import local
 from shunt.reports import words
 from shunt.reports.accounts import accounts, unavailable_notes
 from shunt.reports.sessions import short_id
@@ -59,6 +60,8 @@ def launch(config: Config, agent: Agent, program: str, args: Sequence[str], *, c
             sessions = _sessions(ledger, ending)
             if routed := [summary for summary in sessions if summary.routes]:
                 print_lines(_summary(ledger, agent, ending, sessions), err=True)
+            if config.team_url and (trouble := local.load_state(ledger, local.LastSync).trouble):
+                _warn([f"Shunt will send this run to the team later. {trouble}"])
     except LedgerUnavailable as error:
         print_lines([f"Shunt has no record of this run. {error}"], err=True)
         return ending.exit_status or (2 if check else 0)

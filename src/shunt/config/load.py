@@ -51,6 +51,7 @@ class Config:
     custom_pool: Pool | None
     """The user's `models:`."""
     token: str | None = field(repr=False)
+    team_url: str | None = field(repr=False)
     secrets: Mapping[str, str] = field(repr=False)
     """The environment over the `.env` file, for looking up keys."""
     overrides: list[Override] = field(repr=False)
@@ -87,12 +88,17 @@ class Config:
             return {None: self.custom_pool}
         return {vendor: self.pool(vendor) for vendor in AGENT_VENDORS}
 
+    def model_ids(self) -> dict[str, str]:
+        """The provider's id for each model that the user's pool names otherwise."""
+        models = self.custom_pool.models if self.custom_pool else ()
+        return {model.name: model.model_id for model in models if model.name != model.model_id}
+
     def key_variables(self) -> set[str]:
         """The names of the variables that hold keys, which no test run may see."""
         names = [provider.api_key_env_var for provider in self.providers.values()]
         used = (model.provider for pool in self.pools().values() for model in pool.models)
         names += secret_variables({switched_on(self.secrets), *(each.kind for each in used if isinstance(each, Cloud))})
-        return {name for name in (*names, self.settings.judge.api_key_env_var) if name}
+        return {name for name in (*names, self.settings.judge.api_key_env_var, paths.TEAM_VARIABLE) if name}
 
     def model(self, name: str, vendor: str) -> Model | None:
         """A model asked for by name. One from outside the pool is served only by a provider that the pool uses."""
@@ -125,6 +131,7 @@ def load_config(flags: Mapping[str, object] = {}, environ: Mapping[str, str] = o
         providers=providers,
         custom_pool=pool,
         token=secrets.get("SHUNT_TOKEN"),
+        team_url=secrets.get(paths.TEAM_VARIABLE),
         secrets=secrets,
         overrides=overrides,
         over_the_file=over_the_file,

@@ -8,6 +8,8 @@ import platformdirs
 
 from shunt.errors import BadInput
 
+TEAM_VARIABLE = "SHUNT_TEAM_URL"
+
 
 def config_dir(environ: Mapping[str, str] = os.environ) -> Path:
     return _path(environ.get("SHUNT_CONFIG_DIR")) or platformdirs.user_config_path("shunt", appauthor=False)

@@ -59,9 +59,10 @@ def at(db: Database, position: int) -> Event | None:
     return _decode(db, position, body) if body else None
 
 
-def of_session(db: Database, session_id: str, types: tuple[type, ...] = ()) -> list[Event]:
+def of_session(db: Database, session_id: str, types: tuple[type, ...], before: float) -> list[Event]:
     wanted, tags = _only(types)
-    rows = db.execute(f"SELECT id, body FROM events WHERE session_id = ? {wanted} ORDER BY id", session_id, *tags)
+    sql = f"SELECT id, body FROM events WHERE session_id = ? AND id < ? {wanted} ORDER BY id"
+    rows = db.execute(sql, session_id, before, *tags)
     return [_decode(db, position, body) for position, body in rows]
 
 

@@ -24,4 +24,15 @@ _0002_ATTEMPTS_AND_ROUTES = (
     "CREATE TABLE inbox (id INTEGER PRIMARY KEY, events TEXT NOT NULL)",
 )
 
-MIGRATIONS = (_0001_EVENTS, _0002_ATTEMPTS_AND_ROUTES)
+_0003_TEAM = (
+    """CREATE TABLE shares (path TEXT PRIMARY KEY, team TEXT NOT NULL, repository TEXT NOT NULL, name TEXT NOT NULL,
+        clone BLOB NOT NULL, sent INTEGER NOT NULL, sent_event TEXT, received INTEGER NOT NULL, received_event TEXT)""",
+    """CREATE TABLE team_lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, after INTEGER NOT NULL,
+        repository TEXT NOT NULL, session TEXT NOT NULL, event TEXT NOT NULL UNIQUE, member TEXT NOT NULL,
+        calibration INTEGER NOT NULL, lesson TEXT NOT NULL)""",
+    "CREATE INDEX team_lessons_by_repository ON team_lessons (repository, calibration)",
+    "CREATE TABLE team_own_sessions (key TEXT PRIMARY KEY) WITHOUT ROWID",
+    "CREATE TABLE team_state (name TEXT PRIMARY KEY, state BLOB NOT NULL) WITHOUT ROWID",
+)
+
+MIGRATIONS = (_0001_EVENTS, _0002_ATTEMPTS_AND_ROUTES, _0003_TEAM)

@@ -1,7 +1,7 @@
 """What reports ask of the derived tables. None of it reads the events. A day is an ISO date."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -87,10 +87,13 @@ def leased(ledger: Ledger, now: float) -> list[Lease]:
     return [Lease(*row) for row in ledger.db.execute(sql, now)]
 
 
-def spend_by_name(ledger: Ledger, facet: Facet, since: str | None = None) -> dict[str, Spend]:
+def spend_by_name(
+    ledger: Ledger, facet: Facet, since: str | None = None, names: Collection[str] | None = None
+) -> dict[str, Spend]:
     days, day = _days(since)
-    rows = ledger.db.execute(f"SELECT name, {_SUMS} FROM spend WHERE facet = ? AND {days} GROUP BY name", facet, day)
-    return {name: Spend(*sums) for name, *sums in rows}
+    only = "" if names is None else f"AND name IN ({', '.join('?' * len(names))})"
+    sql = f"SELECT name, {_SUMS} FROM spend WHERE facet = ? AND {days} {only} GROUP BY name"
+    return {name: Spend(*sums) for name, *sums in ledger.db.execute(sql, facet, day, *(names or ()))}
 
 
 def spend_by_day(ledger: Ledger, since: str | None = None) -> dict[str, dict[str, Spend]]:

@@ -110,7 +110,7 @@ def session_counts(summary: Summary) -> Iterator[Count]:
         return
     for (verdict, reason, source), number in alike.items():
         keys = {"none": reason} if verdict == "none" else {"verified": verdict, "source": source}
-        keys["attempts"] = _result_key(verdict, reason, source)
+        keys["attempts"] = result_key(verdict, reason, source)
         yield from ((name, day, key, number) for name, key in keys.items())
     yield from [("agent", day, summary.agent, 1), ("repository", day, summary.repository or "", 1)]
     marks = {
@@ -126,12 +126,26 @@ def session_counts(summary: Summary) -> Iterator[Count]:
     yield from (("turns", *each) for each in turns)
     for attempt in attempts.reacted:
         yield "reactions", summary.day_of_turn(attempt.turn), reaction_key(attempt), 1
-    for (on, reference), usd in summary.repricing.failed(attempts).items():
-        yield "failed_reference_usd", on, route_key(reference), usd
-    if summary.closed and summary.control_share and summary.control_share < 1:
-        arm, chance = ("control", summary.control_share) if summary.control else ("routed", 1 - summary.control_share)
-        yield from ((arm, day, key, value) for key, value in cost_sums(_measured_usd(summary), 1 / chance).items())
+    for lost in summary.repricing.failed(attempts):
+        yield "failed_reference_usd", lost.day, route_key(lost.reference), lost.usd
+    if drawn := arm_of(summary):
+        arm, sums = drawn
+        yield from ((arm, day, key, value) for key, value in sums.items())
         yield from ((f"{arm}_turns", day, result, number) for _, result, number in turns)
+
+
+def arm_of(summary: Summary) -> tuple[Literal["routed", "control"], dict[str, float]] | None:
+    """The group of the measured cost ratio that a session was drawn for, and what it adds there once closed."""
+    share = summary.control_share
+    if not (summary.closed and share and share < 1):
+        return None
+    if summary.control:
+        return "control", cost_sums(_measured_usd(summary), 1 / share)
+    return "routed", cost_sums(_measured_usd(summary), 1 / (1 - share))
+
+
+def is_uncompared(decision: Decision) -> bool:
+    return not decision.manual and cost_ratio(decision) is None
 
 
 def changes_counts(summary: Summary, event: Event) -> bool:
@@ -156,7 +170,7 @@ def saving_counts(day: str, call: Call, repriced: Repriced) -> Iterator[Count]:
 def decision_counts(decision: Decision) -> Iterator[Count]:
     day = day_of(decision.at)
     yield from [("decisions", day, decision.reason, 1), ("model", day, decision.route.model, 1)]
-    if not decision.manual and cost_ratio(decision) is None:
+    if is_uncompared(decision):
         yield "uncompared", day, "no_ratio" if decision.reference else "no_reference", 1
     if not decision.propensity:
         return
@@ -193,11 +207,11 @@ def _turn_results(summary: Summary) -> Iterator[tuple[str, str, int]]:
         summary.turn_days, pairwise([*summary.turn_days.values(), summary.turns + 1]), strict=True
     ):
         alike = Counter(map(_KIND, filter(None, map(by_turn.get, range(first, end)))))
-        yield from ((day, _result_key(*kind), number) for kind, number in alike.items())
+        yield from ((day, result_key(*kind), number) for kind, number in alike.items())
         yield day, "unchecked", end - first - alike.total()
 
 
-def _result_key(verdict: VerdictValue, reason: Reason, source: Source) -> str:
+def result_key(verdict: VerdictValue, reason: Reason, source: Source) -> str:
     return "no_change" if reason == "no_change" else Outcome("", 0, verdict, reason, source).result
 
 

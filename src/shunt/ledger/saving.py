@@ -1,7 +1,6 @@
 """What a session's calls would have cost on the reference, by the ratio that each decision recorded."""
 
 import math
-from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -16,6 +15,16 @@ class Repriced(NamedTuple):
     reference: Route
     usd: float
     """The estimated cost of a call on the reference."""
+
+
+class Lost(NamedTuple):
+    """Work on a cheaper route that failed or was reverted, and so saved nothing."""
+
+    decision_id: str
+    turn: int
+    day: str
+    reference: Route
+    usd: float
 
 
 class _Terms(Struct, array_like=True):
@@ -64,19 +73,19 @@ class Repricing(Struct, omit_defaults=True):
             self.paid_in_full = call.turn
         return Repriced(terms.reference, usd)
 
-    def failed(self, attempts: Attempts) -> dict[tuple[str, Route], float]:
-        """By day and reference. An attempt with no verdict shares that of the next, with which it was tested."""
+    def failed(self, attempts: Attempts) -> list[Lost]:
+        """An attempt with no verdict shares that of the next, with which it was tested."""
         failed, fails = set(), False
         for attempt in reversed(attempts.all if self.cheaper else []):
             if (outcome := attempt.outcome) and outcome.reason != "superseded":
                 fails = outcome.verdict == "fail"
             if fails or (attempt.reaction == "reverted" and not attempt.by("person")):
                 failed.add((attempt.decision_id, attempt.turn))
-        lost: defaultdict[tuple[str, Route], float] = defaultdict(float)
-        for decision_id, turn, day, usd in self.cheaper if failed else ():
-            if (decision_id, turn) in failed:
-                lost[day, self.terms[decision_id].reference] += usd
-        return lost
+        return [
+            Lost(decision_id, turn, day, self.terms[decision_id].reference, usd)
+            for decision_id, turn, day, usd in (self.cheaper if failed else ())
+            if (decision_id, turn) in failed
+        ]
 
     def _follow_cache(self, usage: Usage) -> float:
         """The share of a main call's tokens that one route, used throughout, would have read from its cache."""

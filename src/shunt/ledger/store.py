@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
+from math import inf
 from pathlib import Path
 from typing import Self
 
@@ -67,8 +68,8 @@ class Ledger:
     def event_at(self, position: int) -> Event | None:
         return log.at(self.db, position)
 
-    def session_events(self, session_id: str, types: tuple[type, ...] = ()) -> list[Event]:
-        return log.of_session(self.db, session_id, types)
+    def session_events(self, session_id: str, types: tuple[type, ...] = (), before: float = inf) -> list[Event]:
+        return log.of_session(self.db, session_id, types, before)
 
     def rebuild(self) -> None:
         """Makes the derived tables again from the events, and drops the checkpoints."""

@@ -43,8 +43,11 @@ class Measurement(Struct):
 
 
 def measure(ledger: Ledger) -> Measurement | None:
+    return measurement_of(queries.counters(ledger, ("routed", "control", "routed_turns", "control_turns")))
+
+
+def measurement_of(counters: Mapping[str, Mapping[str, float]]) -> Measurement | None:
     """None when no session was drawn."""
-    counters = queries.counters(ledger, ("routed", "control", "routed_turns", "control_turns"))
     if not counters["routed"] and not counters["control"]:
         return None
     routed, control = (_arm(counters[name], counters[f"{name}_turns"]) for name in ("routed", "control"))

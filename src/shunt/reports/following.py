@@ -6,19 +6,19 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from shunt.config.load import Config
 from shunt.events import Event
-from shunt.ledger.learned import load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.routing.router import Router
-from shunt.routing.settings import RoutingSettings
 
 MAX_TAIL = 5000
 """Past this many new events, the checkpoint is the quicker start."""
 
 
 class _Kept(Struct):
-    router: Router
-    position: int
+    learner: Learner
+    config: Config
     last_event: Event | None
     """Tells whether a ledger is still the one that was read."""
 
@@ -28,21 +28,20 @@ _lock = threading.Lock()
 
 
 @contextmanager
-def current_router(ledger: Ledger, settings: RoutingSettings) -> Iterator[Router]:
+def current_router(ledger: Ledger, config: Config) -> Iterator[Router]:
     """No other thread can use the router until the block ends."""
     with _lock:
         kept = _kept.pop() if _kept else None
-        if kept and _continues(kept, ledger, settings):
-            router, position = kept.router, kept.position
-            for number, event in ledger.read(after=kept.position):
-                router.observe(event)
-                position = number
+        if kept and _continues(kept, ledger, config):
+            learner = kept.learner
+            learner.catch_up(ledger)
         else:
-            router, position = load_router(ledger, settings)
-        _kept.append(_Kept(router, position, ledger.event_at(position)))
-        yield router
+            learner = Learner(ledger, config)
+        _kept.append(_Kept(learner, config, ledger.event_at(learner.position)))
+        yield learner.router
 
 
-def _continues(kept: _Kept, ledger: Ledger, settings: RoutingSettings) -> bool:
-    same = kept.router.settings == settings and ledger.event_at(kept.position) == kept.last_event
-    return same and ledger.position() - kept.position <= MAX_TAIL
+def _continues(kept: _Kept, ledger: Ledger, config: Config) -> bool:
+    position = kept.learner.position
+    same = kept.config == config and ledger.event_at(position) == kept.last_event
+    return same and ledger.position() - position <= MAX_TAIL

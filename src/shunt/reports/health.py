@@ -123,7 +123,7 @@ def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
         reactions = reactions_since(ledger, None)
         runs = queries.recent(ledger, RecentRuns)
     pools = pools_in_use(config, counters["model"])
-    with current_router(ledger, config.settings) as router:
+    with current_router(ledger, config) as router:
         collapse = max(map(router.collapse, pools), key=lambda each: each.guard)
     sessions, unknown = (int(counters["sessions"].get(key, 0)) for key in ("all", "cost_unknown"))
     return LoopHealth(

@@ -1,5 +1,7 @@
 """An estimate of what routing saved against each decision's reference."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from shunt.ledger import queries
@@ -14,7 +16,7 @@ METHOD = (
     "count as pure loss. Work that no test checked may have failed unseen. Subscription usage, MANUAL sessions, "
     "titles, cache refreshes and calls of unknown cost are left out."
 )
-_SUMS = ("compared_calls", "compared_usd", "reference_usd", "failed_reference_usd")
+SUMS = ("compared_calls", "compared_usd", "reference_usd", "failed_reference_usd")
 
 
 class Saving(Struct):
@@ -44,13 +46,17 @@ class Saving(Struct):
 
 def estimate_saving(ledger: Ledger, since: str | None) -> Saving | None:
     """None when no call can be compared."""
-    counters = queries.counters(ledger, _SUMS, since)
+    judge = queries.spend_by_name(ledger, "own", since).get("judge")
+    return saving_of(queries.counters(ledger, SUMS, since), judge.paid_usd if judge else 0.0)
+
+
+def saving_of(counters: Mapping[str, Mapping[str, float]], judge_usd: float) -> Saving | None:
+    """From each of `SUMS`, by reference."""
     by_reference = counters["compared_calls"]
     if not by_reference:
         return None
-    calls, paid, repriced, failed = (sum(counters[name].values()) for name in _SUMS)
-    if judge := queries.spend_by_name(ledger, "own", since).get("judge"):
-        paid += judge.paid_usd
+    calls, paid, repriced, failed = (sum(counters[name].values()) for name in SUMS)
+    paid += judge_usd
     references = [route_of(key) for key in sorted(by_reference, key=lambda key: -by_reference[key])]
     # Rounding drops what is left of sums that should cancel, and adding zero drops the sign of a negative zero.
     reference_usd, saved_usd = (round(usd, 9) + 0.0 for usd in (repriced - failed, repriced - failed - paid))

@@ -19,10 +19,11 @@ from shunt.reports.results import Results
 from shunt.reports.saving import Saving, estimate_saving, uncompared_decisions
 
 Grouping: TypeAlias = Literal["day", "model", "route", "repository", "agent"]
+TeamGrouping: TypeAlias = Literal[Grouping, "member"]
 
 
 class SpendReport(Struct):
-    by: Grouping
+    by: TeamGrouping
     since: str | None
     rows: dict[str, Spend]
     """Days in order, anything else dearest first. Sessions with no repository are under the empty name."""

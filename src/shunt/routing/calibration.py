@@ -26,6 +26,7 @@ class Run(Struct, array_like=True, gc=False):
 
     repository: str
     route: Route
+    member: str
     called: bool = False
     fingerprint: str | None = None
     cost_usd: float | None = 0.0
@@ -47,6 +48,7 @@ class Result(Struct, frozen=True, array_like=True, gc=False):
     """Shunt's ordinary verdict was `fail`."""
     cost_usd: float | None
     age: float
+    member: str
 
 
 class Findings(NamedTuple):
@@ -62,8 +64,14 @@ class Calibration(Struct, dict=True):
 
     def note_grade(self, grade: Grade, run: Run, age: float) -> None:
         cost = run.cost_usd if run.called else None
-        result = Result(run.route, grade.statement, grade.solved, grade.verdict == "fail", cost, age)
-        self.results[grade.task] = [*(e for e in self.results.pop(grade.task, ()) if e.route != run.route), result]
+        result = Result(run.route, grade.statement, grade.solved, grade.verdict == "fail", cost, age, run.member)
+        # A teammate words the task in their own way, and their run must not break up the pairs of another's.
+        others = (
+            each
+            for each in self.results.pop(grade.task, ())
+            if each.route != run.route or (each.member != run.member and each.statement != grade.statement)
+        )
+        self.results[grade.task] = [*others, result]
         if len(self.results) > MAX_TASKS:
             del self.results[next(iter(self.results))]
         vars(self).clear()

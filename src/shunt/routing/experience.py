@@ -21,7 +21,11 @@ LOG_COST_AT_DEPTH = Spread(overall=0.5, model=0.1, route=0.0, ease=0.2, fit=0.1)
 REPOSITORY_HALF_LIFE = 400
 SHARED_HALF_LIFE = 2000
 SUITE_HALF_LIFE = 30
-"""All three count live sessions: the first and the last in one repository, the second in all."""
+"""All three count live sessions: the first and the last in one repository, the second in all.
+
+In a team, the first two count those of a repository's busiest member. More members then add evidence, and do not
+hurry it away.
+"""
 HALVINGS_PER_VERSION = 3
 FINGERPRINTS_KEPT = 8
 HIGHEST_FAILURE_RATE = 0.7
@@ -30,6 +34,8 @@ HIGHEST_FAILURE_RATE = 0.7
 Strong models fail most tasks of some benchmarks. Taking such work for a good suite would excuse the route in use.
 """
 NO_REPOSITORY = ""
+ME = ""
+"""Stands for this machine's user among a team's members."""
 
 
 class ModelHistory(Struct, array_like=True):
@@ -42,6 +48,10 @@ class ModelHistory(Struct, array_like=True):
 
 class RepositoryHistory(Struct, array_like=True):
     sessions: int = 0
+    """This user's own."""
+    clock: int = 0
+    by_member: dict[str, int] = {}
+    """Each one's sessions, and in `clock` the most of these."""
     verdicts: dict[str, dict[str, int]] = {}
     """By model and effort."""
     tested: Evidence = Evidence(2.0, 1.8)
@@ -59,7 +69,7 @@ class Learned(Struct, array_like=True):
 
 
 class Experience(Struct):
-    sessions: int = 0
+    clock: int = 0
     models: dict[str, ModelHistory] = {}
     repositories: dict[str, RepositoryHistory] = {}
     usual: Learned = field(default_factory=Learned)
@@ -72,11 +82,19 @@ class Experience(Struct):
     def at(self, depth: Depth) -> Learned:
         return self.usual if depth == "baseline" else self.lower if depth == "lower" else self.higher
 
-    def note_decision(self, repository: str, model: str, opens_session: bool) -> None:
-        """An import opens none: it would age away its own first rows, and the user's history too."""
+    def note_decision(self, repository: str, model: str, opened_by: str | None) -> None:
+        """An import opens no session: it would age away its own first rows, and the user's history too."""
         self.models.setdefault(model, ModelHistory())
-        self.repositories.setdefault(repository, RepositoryHistory()).sessions += opens_session
-        self.sessions += opens_session
+        history = self.repositories.setdefault(repository, RepositoryHistory())
+        if opened_by is None:
+            return
+        history.sessions += opened_by == ME
+        # Nobody is far behind, or the clock would stand still once the busiest member has left.
+        count = max(history.by_member.get(opened_by, 0), history.clock - REPOSITORY_HALF_LIFE) + 1
+        history.by_member[opened_by] = count
+        if count > history.clock:
+            history.clock += 1
+            self.clock += 1
 
     def note_try(self, repository: str, route: Route) -> None:
         tries, effort = self.models[route.model].tries, route.effort or ""
@@ -89,18 +107,19 @@ class Experience(Struct):
             history.version += bool(history.fingerprints)
             history.fingerprints = [*history.fingerprints, fingerprint][-FINGERPRINTS_KEPT:]
 
-    def note_test_run(self, repository: str, outcome: Outcome) -> None:
-        """Takes the tests' first word on an attempt that changed code."""
+    def note_test_run(self, repository: str, outcome: Outcome, *, here: bool) -> None:
+        """Takes the tests' first word on an attempt that changed code. Whether they run depends on the machine."""
         history = self.repositories[repository]
         decided = outcome.verdict != "none"
-        history.tested = Evidence(1.0, decided, history.sessions / SUITE_HALF_LIFE).plus(history.tested)
+        if here:
+            history.tested = Evidence(1.0, decided, history.sessions / SUITE_HALF_LIFE).plus(history.tested)
         if decided and not outcome.covered:
-            now = history.sessions / REPOSITORY_HALF_LIFE
+            now = history.clock / REPOSITORY_HALF_LIFE
             history.caught = Evidence(1.0, outcome.verdict == "fail", now).plus(history.caught)
 
     def note_reaction(self, repository: str, is_first: bool, more_reverted: int) -> None:
         history = self.repositories[repository]
-        now = history.sessions / REPOSITORY_HALF_LIFE
+        now = history.clock / REPOSITORY_HALF_LIFE
         history.reverted = Evidence(is_first, more_reverted, now).plus(history.reverted)
 
     def count_verdict(self, repository: str, route: Route, change: int) -> None:
@@ -111,8 +130,8 @@ class Experience(Struct):
 
     def age(self, repository: str, model: str) -> Age:
         changes = self.model(model).version * HALVINGS_PER_VERSION
-        local = self.repository(repository).sessions / REPOSITORY_HALF_LIFE
-        return Age(local + changes, self.sessions / SHARED_HALF_LIFE + changes)
+        local = self.repository(repository).clock / REPOSITORY_HALF_LIFE
+        return Age(local + changes, self.clock / SHARED_HALF_LIFE + changes)
 
     def model(self, name: str) -> ModelHistory:
         return self.models.get(name, _UNTRIED)
@@ -131,11 +150,10 @@ class Experience(Struct):
         reverted = self.repository(repository).reverted
         return min(COVERED_RECALL, max(REVERT_RECALL, reverted.total / reverted.weight / HIGHEST_FAILURE_RATE))
 
-    def catch(self, context: Context) -> float:
+    def catch(self, repository: str, context: Context) -> float:
         """The chance that a failed attempt at this task gets a `fail`."""
         if not context.armed:
             return 0.0
-        repository = context.repository or NO_REPOSITORY
         tested = self.repository(repository).tested
         return tested.total / tested.weight * (COVERED_RECALL if context.covered else self.suite_recall(repository))
 

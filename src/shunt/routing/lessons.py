@@ -35,6 +35,8 @@ class Lesson(Struct, array_like=True, gc=False):
     handicap: float | None
     """For a rescue, how much more often its route is expected to fail this task than any other."""
     depth: Depth = "baseline"
+    is_own: bool = True
+    """False for a teammate's."""
     control: bool = False
     """Its session was drawn to stay on the reference."""
     moved_tokens: int = 0
@@ -111,7 +113,7 @@ class Lesson(Struct, array_like=True, gc=False):
             attempt = self.attempts.find(verdict.decision_id, verdict.turn)
             outcome = attempt.by("tests") if attempt else None
             if outcome and _was_tested(outcome) and not was_tested and not self.imported:
-                experience.note_test_run(self.repository, outcome)
+                experience.note_test_run(self.repository, outcome, here=self.is_own)
             if attempt and verdict.source == "person":
                 self._note_run(attempt, experience)
             self._teach_skill(experience)
@@ -146,6 +148,8 @@ class Lesson(Struct, array_like=True, gc=False):
             self.taught_cost = new
 
     def _note_run(self, attempt: AttemptState, experience: Experience) -> None:
+        if not self.is_own:
+            return
         reverts, flag = experience.repositories[self.repository].reverts, attempt.by("person")
         if flag.verdict == "pass" if flag else attempt.reaction == "kept":
             reverts.end(self.route)

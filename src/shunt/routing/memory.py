@@ -21,7 +21,7 @@ from shunt.routing.calibration import Calibration, Run
 from shunt.routing.chances import handicap, ladder_chance
 from shunt.routing.collapse import Opening
 from shunt.routing.escalation import Escalation
-from shunt.routing.experience import NO_REPOSITORY, Experience
+from shunt.routing.experience import ME, NO_REPOSITORY, Experience
 from shunt.routing.lessons import Lesson
 from shunt.routing.losses import Losses
 from shunt.routing.settings import EscalationSettings
@@ -36,13 +36,39 @@ _FORCED = ("rescue", "failover", "overflow", "asked", "reverted", "plan_mode", "
 """These moves are not the router's own choice of where work starts."""
 
 
-class Memory(Struct):
-    settings: EscalationSettings
-    experience: Experience = field(default_factory=Experience)
-    lessons: dict[str, Lesson] = {}
-    """By decision, oldest first."""
+class Lessons(Struct):
+    by_decision: dict[str, Lesson] = {}
+    """Oldest first."""
     latest: dict[str, str] = {}
     """Each session's latest decision."""
+
+    def get(self, decision_id: str | None) -> Lesson | None:
+        return self.by_decision.get(decision_id or "")
+
+    def latest_of(self, session_id: str | None) -> Lesson | None:
+        return self.get(self.latest.get(session_id or ""))
+
+    def add(self, decision_id: str, lesson: Lesson) -> None:
+        if decision_id in self.by_decision:
+            self.forget(decision_id)
+        self.by_decision[decision_id] = lesson
+        self.latest[lesson.session_id] = decision_id
+        if len(self.by_decision) > MAX_LESSONS:
+            self.forget(next(iter(self.by_decision)))
+
+    def forget(self, decision_id: str) -> None:
+        session_id = self.by_decision.pop(decision_id).session_id
+        if self.latest.get(session_id) == decision_id:
+            del self.latest[session_id]
+
+
+class Memory(Struct):
+    settings: EscalationSettings
+    clones: dict[str, str] = {}
+    experience: Experience = field(default_factory=Experience)
+    own: Lessons = field(default_factory=Lessons)
+    teammates: Lessons = field(default_factory=Lessons)
+    """Kept apart, so that a large team does not push out the decisions that this user may still flag."""
     escalations: dict[str, Escalation] = {}
     losses: dict[str, Losses] = {}
     openings: list[Opening] = []
@@ -50,65 +76,70 @@ class Memory(Struct):
     runs: dict[str, Run] = {}
     """By decision, oldest first."""
 
-    def observe(self, event: Event) -> None:
+    def observe(self, event: Event, member: str) -> None:
         if event.session_id.startswith(CALIBRATION_PREFIX):
-            self._calibrate(event)
+            self._calibrate(event, member)
             return
+        lessons = self.own if member == ME else self.teammates
         match event:
-            case Call() if lesson := self.lessons.get(event.decision_id or ""):
+            case Call() if lesson := lessons.get(event.decision_id):
                 lesson.note_call(event, self.experience)
-            case Decision():
+            case Decision() if member == ME:
                 self._decision(event)
-            case Signal() if lesson := self.lessons.get(event.decision_id):
+            case Decision():
+                self._remember(lessons, event, member)
+            case Signal() if lesson := lessons.get(event.decision_id):
                 lesson.note_signal(event, self.experience)
-            case Verdict() if lesson := self.lessons.get(event.decision_id):
+            case Verdict() if lesson := lessons.get(event.decision_id):
                 lesson.note_verdict(event, self.experience)
                 if lesson.imported:
                     # An imported outcome is final, and must not push the user's own decisions out.
-                    self._forget(event.decision_id)
-                else:
+                    lessons.forget(event.decision_id)
+                elif lesson.is_own:
                     self.escalations[lesson.repository].note_verdict(event, lesson.clock, lesson.opening, self.settings)
-            case Reaction() if lesson := self.lessons.get(event.decision_id):
+            case Reaction() if lesson := lessons.get(event.decision_id):
                 lesson.note_reaction(event, self.experience)
-            case SessionClosed() if decision_id := self.latest.get(event.session_id):
-                self.lessons[decision_id].teach_cost(self.experience)
+            case SessionClosed() if lesson := lessons.latest_of(event.session_id):
+                lesson.teach_cost(self.experience)
+
+    def known_as(self, repository: str | None) -> str:
+        return self.clones.get(repository, repository) if repository else NO_REPOSITORY
 
     def allowance(self, repository: str, session_id: str | None, tolerance: float) -> float:
         return self.losses.get(repository, Losses()).allowance(session_id, tolerance)
 
     def is_control(self, session_id: str | None) -> bool:
-        latest = self.latest.get(session_id or "")
-        return latest is not None and self.lessons[latest].control
+        latest = self.own.latest_of(session_id)
+        return latest is not None and latest.control
 
     def set_aside(self, repository: str) -> list[Route]:
         history = self.experience.repository(repository)
         return history.reverts.set_aside(history.sessions, self.settings.stale_window)
 
-    def _calibrate(self, event: Event) -> None:
+    def _calibrate(self, event: Event, member: str) -> None:
         match event:
             case Decision():
-                self.runs[event.decision_id] = Run(event.context.repository or NO_REPOSITORY, event.route)
+                self.runs[event.decision_id] = Run(self.known_as(event.context.repository), event.route, member)
                 if len(self.runs) > MAX_RUNS:
                     del self.runs[next(iter(self.runs))]
             case Call() if run := self.runs.get(event.decision_id or ""):
                 run.note_call(event)
             case Grade() if run := self.runs.pop(event.decision_id, None):
                 experience, model = self.experience, run.route.model
-                experience.note_decision(run.repository, model, opens_session=False)
+                experience.note_decision(run.repository, model, opened_by=None)
                 if run.fingerprint:
                     experience.note_fingerprint(model, run.fingerprint)
                 calibration = experience.calibrations.setdefault(run.repository, Calibration())
                 calibration.note_grade(event, run, experience.age(run.repository, model).local)
 
     def _decision(self, event: Decision) -> None:
-        repository = event.context.repository or NO_REPOSITORY
+        repository, opens = self.known_as(event.context.repository), _opens(event)
         live = not event.session_id.startswith(BENCH_PREFIX)
-        opens = live and event.previous_id is None
         if opens and not event.manual:
             self._note_opening(event)
         if live and not event.manual and (opens or event.reason not in _FORCED):
             self._note_loss(event, repository)
-        self._remember(event, repository, opens)
+        self._remember(self.own, event, ME)
         if live:
             escalation = self.escalations.setdefault(repository, Escalation())
             escalation.note_decision(event.route if event.reason == "escalation" else None, opens, self.settings)
@@ -122,14 +153,14 @@ class Memory(Struct):
         reference, own = _chance(event, event.reference), _chance(event, event.route)
         if reference is not None and own is not None:
             rescuers = [chance for route in event.ladder[1:] if (chance := _chance(event, route))]
-            catch = self.experience.catch(event.context) if event.context.can_rescue else 0.0
+            catch = self.experience.catch(repository, event.context) if event.context.can_rescue else 0.0
             # An expected gain pays for no later loss.
             loss = max(0.0, reference - ladder_chance([own, *rescuers], catch))
             if loss or event.previous_id is None:
                 self.losses.setdefault(repository, Losses()).note(event.session_id, loss)
 
-    def _remember(self, event: Decision, repository: str, opens: bool) -> None:
-        previous = self.lessons.get(event.previous_id or "")
+    def _remember(self, lessons: Lessons, event: Decision, member: str) -> None:
+        repository, previous = self.known_as(event.context.repository), lessons.get(event.previous_id)
         if previous and event.turn > previous.last_turn:
             # One that is left in the middle of a turn has paid for only a part of it.
             previous.teach_cost(self.experience)
@@ -142,23 +173,18 @@ class Memory(Struct):
             opening=None if event.manual else opening,
             handicap=_handicap(event, previous.route) if previous and event.reason == "rescue" else None,
             depth=_depth(event),
+            is_own=member == ME,
             control=previous.control if previous else event.reason == "control",
             moved_tokens=event.context.cached_tokens,
             earlier_turns=previous.turns_so_far if previous else {},
         )
-        self.experience.note_decision(repository, event.route.model, opens)
+        self.experience.note_decision(repository, event.route.model, member if _opens(event) else None)
         lesson.touch(self.experience)
-        if event.decision_id in self.lessons:
-            self._forget(event.decision_id)
-        self.lessons[event.decision_id] = lesson
-        self.latest[event.session_id] = event.decision_id
-        if len(self.lessons) > MAX_LESSONS:
-            self._forget(next(iter(self.lessons)))
+        lessons.add(event.decision_id, lesson)
 
-    def _forget(self, decision_id: str) -> None:
-        session_id = self.lessons.pop(decision_id).session_id
-        if self.latest.get(session_id) == decision_id:
-            del self.latest[session_id]
+
+def _opens(decision: Decision) -> bool:
+    return decision.previous_id is None and not decision.session_id.startswith(BENCH_PREFIX)
 
 
 def _depth(decision: Decision) -> Depth:

@@ -1,6 +1,6 @@
 """The router: it is shown every event of the ledger, and asked for routes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 
 import msgspec
@@ -13,7 +13,7 @@ from shunt.routing.calibration import Calibration
 from shunt.routing.choice import Ask, Choice, Neighbour
 from shunt.routing.collapse import Collapse, read_collapse
 from shunt.routing.escalation import Escalation
-from shunt.routing.experience import NO_REPOSITORY
+from shunt.routing.experience import ME
 from shunt.routing.knn import KnnCascade
 from shunt.routing.ladder import LadderView, view_ladder
 from shunt.routing.memory import Memory
@@ -33,19 +33,21 @@ STRATEGIES: dict[StrategyName, type[Strategy]] = {
     "knn_semantic_cascade": KnnCascade,
 }
 
-_STATE_FORMAT = b"router 7\n"
+_STATE_FORMAT = b"router 8\n"
 """Change it with the shape of Memory or with how it learns, so that checkpoints are rebuilt."""
 
 
 class Router:
     """Asking changes nothing. Only `observe` does, so any process that has seen the same events answers alike."""
 
-    def __init__(self, settings: RoutingSettings, state: bytes | None = None) -> None:
+    def __init__(self, settings: RoutingSettings, state: bytes | None = None, clones: Mapping[str, str] = {}) -> None:
+        """`clones` gives, for a repository, the one that it counts as. A `state` brings its own."""
         self.settings = settings
-        self._memory = Memory(settings.escalation) if state is None else _restore(state, settings)
+        self._memory = Memory(settings.escalation, dict(clones)) if state is None else _restore(state, settings)
 
-    def observe(self, event: Event) -> None:
-        self._memory.observe(event)
+    def observe(self, event: Event, member: str = ME) -> None:
+        """A teammate's event teaches what routes can do and cost, and has no part in escalation or the tolerance."""
+        self._memory.observe(event, member)
 
     def dump(self) -> bytes:
         return _STATE_FORMAT + msgspec.msgpack.encode(self._memory)
@@ -158,7 +160,7 @@ class Router:
         """Where a session would open with no exploration or escalation: with this repository's grades, or without."""
         memory = self._memory
         if not calibrated:
-            repository, calibrations = ask.context.repository or NO_REPOSITORY, memory.experience.calibrations
+            repository, calibrations = memory.known_as(ask.context.repository), memory.experience.calibrations
             others = {name: each for name, each in calibrations.items() if name != repository}
             memory = replace(memory, experience=replace(memory.experience, calibrations=others))
         settings = replace(self._settings_for(ask), exploration=ExplorationSettings(enabled=False))
@@ -177,9 +179,14 @@ class Router:
         calibration = self._memory.experience.calibrations.get(strategy.repository) or Calibration()
         return task_cost(strategy.beliefs, calibration, belief, strategy.models[route.model].pricing is not None)
 
+    def graded_by_teammates(self, repository: str) -> list[tuple[str, Route]]:
+        """Each calibration task, with a route that another machine has run on it."""
+        calibration = self._memory.experience.calibrations.get(self._memory.known_as(repository)) or Calibration()
+        return [(task, each.route) for task, runs in calibration.results.items() for each in runs if each.member != ME]
+
     def recall(self, repository: str | None) -> float:
         """The share of failed work that the repository's tests are taken to catch."""
-        return self._memory.experience.suite_recall(repository or NO_REPOSITORY)
+        return self._memory.experience.suite_recall(self._memory.known_as(repository))
 
     def ladder_view(
         self,

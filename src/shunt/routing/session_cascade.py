@@ -225,7 +225,7 @@ class SessionCascade(Strategy):
     @cached_property
     def planner(self) -> Planner:
         context = self.ask.context
-        catch = self.memory.experience.catch(context)
+        catch = self.memory.experience.catch(self.repository, context)
         terms = Terms(self.settings.worth, self._tolerance, catch, context.can_rescue, context.covered)
         return Planner(self.beliefs.choosable, self.beliefs.reference, terms, self._may_follow, self._cache_cost)
 

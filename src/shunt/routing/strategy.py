@@ -10,7 +10,6 @@ from shunt.events import Candidate, DecisionReason
 from shunt.pool import EFFORTS, Model, Route
 from shunt.routing.beliefs import Z_90, Belief, Beliefs
 from shunt.routing.choice import Ask, Choice
-from shunt.routing.experience import NO_REPOSITORY
 from shunt.routing.memory import Memory
 from shunt.routing.priors import served_effort
 from shunt.routing.settings import RoutingSettings
@@ -28,7 +27,7 @@ class Strategy(ABC):
         self.settings = settings
         self.memory = memory
         self.ask = ask
-        self.repository = ask.context.repository or NO_REPOSITORY
+        self.repository = memory.known_as(ask.context.repository)
         self.models = {model.name: model for model in ask.pool.models}
 
     @cached_property

@@ -147,7 +147,7 @@ class ModelCall:
     async def _reserve(self, keepalive: Keepalive) -> Reservation | None:
         """The most that this call's tokens can cost."""
         budget, model, conversation = self._services.budget, self._model, self._conversation
-        if not budget.is_set or self._access.subscription or not model.list_price:
+        if not budget.covers(self._recipient.id) or self._access.subscription or not model.list_price:
             return None
         prompt = estimate_tokens(conversation.body)
         if conversation.earlier_reply:

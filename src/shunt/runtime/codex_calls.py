@@ -64,7 +64,7 @@ async def call_for_codex(
         target = Target(model, "responses", session_id, moved=mailbox is not None and mailbox.session.moved)
         data = prepare(body, "responses", client.for_provider(headers), target, time.time()).body
         assumed = cost_of(model, Usage(estimate_tokens(body)), time.time()) or 0.0
-    is_capped = services.budget.is_set and not access.subscription
+    is_capped = services.budget.covers(session_id) and not access.subscription
     try:
         reservation = await reserve(services.budget, session_id, assumed) if is_capped else None
     except BudgetSpent as spent:

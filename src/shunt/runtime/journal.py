@@ -12,7 +12,7 @@ from shunt.config.load import Config
 from shunt.errors import LedgerUnavailable
 from shunt.events import CloseRequested, Decision, Event, SessionClosed, id_of
 from shunt.ledger.inbox import Inbox
-from shunt.ledger.learned import CHECKPOINT, load_router
+from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.routing.router import Router
 
@@ -30,13 +30,15 @@ class Journal:
         self.trouble: str | None = None
         """Why the last write failed, until one succeeds."""
         self.lost_events = 0
-        self.position = 0
         self._config = config
         self._event_loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "ledger")
         self._unwritten: deque[Event] = deque()
         self._news: deque[Event] = deque()
-        self._checkpointed = 0
+
+    @property
+    def position(self) -> int:
+        return self._learner.position
 
     @property
     def unwritten_events(self) -> int:
@@ -78,7 +80,7 @@ class Journal:
 
         def caught_up() -> T:
             self._sync_unless_in_trouble()
-            return question(self._router)
+            return question(self._learner.router)
 
         return await self._in_thread(caught_up)
 
@@ -102,8 +104,7 @@ class Journal:
     def _open(self) -> None:
         self._ledger = Ledger(self._config.ledger_path, busy_seconds=BUSY_SECONDS)
         self._inbox = Inbox(self._config.ledger_path)
-        self._router, self.position = load_router(self._ledger, self._config.settings)
-        self._checkpointed = self.position
+        self._learner = Learner(self._ledger, self._config)
 
     def _sync_unless_in_trouble(self) -> None:
         if not self.trouble:
@@ -151,20 +152,19 @@ class Journal:
         if self.trouble:
             log.warning("The ledger works again.")
         self.trouble = None
-        if self.position - self._checkpointed >= EVENTS_PER_CHECKPOINT:
+        if self._learner.unsaved_steps >= EVENTS_PER_CHECKPOINT:
             self._checkpoint(self._ledger)
 
     def _catch_up(self) -> None:
-        for position, event in self._ledger.read(self.position):
-            self._router.observe(event)
-            self.position = position
-            if isinstance(event, Decision | CloseRequested | SessionClosed):
-                self._news.append(event)
+        self._learner.catch_up(self._ledger, self._note_news)
+
+    def _note_news(self, event: Event) -> None:
+        if isinstance(event, Decision | CloseRequested | SessionClosed):
+            self._news.append(event)
 
     def _checkpoint(self, ledger: Ledger) -> None:
-        if self.position > self._checkpointed:
-            ledger.save_checkpoint(CHECKPOINT, self.position, self._router.dump())
-            self._checkpointed = self.position
+        if self._learner.unsaved_steps:
+            self._learner.save(ledger)
 
     def _decide(
         self, session_id: str, previous: Decision | None, choose: Callable[[Router], Decision | None]
@@ -177,13 +177,13 @@ class Journal:
                 ]
                 if earlier and earlier[-1].decision_id != id_of(previous):
                     return [earlier[-1]]
-                decision = choose(self._router)
+                decision = choose(self._learner.router)
                 if decision:
                     ledger.append(decision)
             return [decision]
 
         if self.trouble is None and (written := self._run(in_one_transaction)):
             return written[0]
-        if decision := choose(self._router):
+        if decision := choose(self._learner.router):
             self.record(decision)
         return decision

@@ -11,6 +11,8 @@ from shunt.agents.hooks import Answer, Hook
 from shunt.agents.launch import AUTO
 from shunt.config.load import Config
 from shunt.errors import BudgetSpent, ContextOverflow, ShuntError, UpstreamDown
+from shunt.ledger.store import Ledger
+from shunt.ledger.team.budgets import Standing, current_standing
 from shunt.pool import Pool
 from shunt.runtime.calls import Caller, ModelCall, Setback
 from shunt.runtime.mailbox import Mailbox
@@ -46,7 +48,7 @@ class Runtime:
 
     async def start(self) -> None:
         await self.services.open()
-        await self._read_days_spend()
+        await self._read_spend()
         if any(worktree.settings.strategy == "knn_semantic_cascade" for worktree in self._worktrees):
             await self.services.similar_tasks.load()
         await self._look_for_reactions()
@@ -61,8 +63,7 @@ class Runtime:
         await self._look_for_reactions()
         await self.services.reactions.close()
         await self.services.leases.tend()
-        await self.services.upstream.http.close()
-        await self.services.journal.close()
+        await self.services.close()
 
     def reach(self, conversation: Conversation) -> tuple[Credential | None, str, Pool]:
         """The agent's credential, the vendor that it speaks to, and the models that can be called for it."""
@@ -137,7 +138,7 @@ class Runtime:
                 await self.services.journal.sync()
                 self.sessions.tend()
                 await self.services.leases.tend()
-                await self._read_days_spend()
+                await self._read_spend()
             except Exception:
                 log.exception("Tending the sessions failed.")
 
@@ -145,15 +146,20 @@ class Runtime:
         for repository in {worktree.repository for worktree in self._worktrees if worktree.repository}:
             await self.services.reactions.look(repository)
 
-    async def _read_days_spend(self) -> None:
-        if self.config.settings.budget.max_daily_usd is None:
+    async def _read_spend(self) -> None:
+        is_daily, in_team = self.config.settings.budget.max_daily_usd is not None, bool(self.config.team_url)
+        if not (is_daily or in_team):
             return
         budget, journal = self.services.budget, self.services.journal
         midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
-        counted = budget.counted_usd
-        spent = await journal.run(lambda ledger: ledger.spent_since(midnight))
-        if spent is not None and not journal.trouble:
-            budget.correct(spent, counted)
+
+        def read(ledger: Ledger) -> tuple[float, Standing]:
+            today_usd = ledger.spent_since(midnight) if is_daily else 0.0
+            return today_usd, current_standing(ledger, time.time()) if in_team else Standing()
+
+        counted = dict(budget.counted_usd)
+        if (spent := await journal.run(read)) and not journal.trouble:
+            budget.correct(*spent, counted)
 
     async def _prune(self) -> None:
         # The first snapshot of a large tree is slow, and a reply would have to wait for it.

@@ -10,6 +10,7 @@ from shunt.runtime.journal import Journal
 from shunt.runtime.leases import Leases
 from shunt.runtime.reactions import Reactions
 from shunt.runtime.similar_tasks import SimilarTasks
+from shunt.runtime.team import TeamSync
 from shunt.runtime.verifying import Verifying
 from shunt.session.budget import Budget
 from shunt.upstream.accounts import Accounts
@@ -41,6 +42,7 @@ class Services:
         self.journal = Journal(config)
         self.leases = Leases(self.journal, launched=launched)
         self.reactions = Reactions(self.journal, config.data_dir)
+        self.team = TeamSync(config)
         self.upstream = Upstream()
         self.keyring = Keyring(config, token)
         self.accounts = Accounts(self.keyring)
@@ -57,3 +59,9 @@ class Services:
         await self.journal.open()
         accounts = await self.journal.run(lambda ledger: queries.recent(ledger, Account)) or {}
         self.accounts.restore(each for account in accounts.values() for each in account.unavailable)
+        await self.team.start()
+
+    async def close(self) -> None:
+        await self.upstream.http.close()
+        await self.journal.close()
+        await self.team.stop()

@@ -51,6 +51,7 @@ def admin_routes(
         get("/admin/position", "position"),
         get("/admin/loop-health", "loop-health"),
         get("/admin/calibrations", "calibrations"),
+        get("/admin/team/spend", "team-spend"),
         get("/admin/sessions", "sessions"),
         get(_SESSION, "session"),
         get(f"{_SESSION}/label", "label"),

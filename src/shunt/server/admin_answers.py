@@ -13,11 +13,13 @@ from shunt.events import Event, RatingValue
 from shunt.ledger.calibration import calibrated
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
+from shunt.ledger.team import connect
 from shunt.reports.allocation import label
 from shunt.reports.calibration import calibration_report
 from shunt.reports.explain import explain
 from shunt.reports.health import loop_health
 from shunt.reports.sessions import list_sessions, resolve_session
+from shunt.reports.spend import TeamGrouping
 from shunt.runtime import feedback
 from shunt.server.offload import read_query
 
@@ -42,6 +44,11 @@ class SessionsQuery(SessionFilter, frozen=True):
     offset: Annotated[int, Meta(ge=0, le=10**12)] = 0
 
 
+class TeamSpendQuery(Struct):
+    by: TeamGrouping = "member"
+    days: Annotated[int, Meta(ge=1, le=36_500)] = 30
+
+
 class LabelQuery(Struct):
     message: str
 
@@ -62,6 +69,14 @@ def _sessions(asked: Asked) -> object:
 
 def _calibrations(asked: Asked) -> object:
     return [calibration_report(asked.ledger, asked.config, *each) for each in calibrated(asked.ledger)]
+
+
+def _team_spend(asked: Asked) -> object:
+    query = read_query(asked.query, TeamSpendQuery)
+    with connect(asked.config.team_url) as team:
+        from shunt.reports.team_spend import first_day, team_spend
+
+        return team_spend(team, [query.by], first_day(team, query.days))[0]
 
 
 def _label(asked: Asked) -> object:
@@ -100,6 +115,7 @@ _ANSWERS: dict[str, Callable[[Asked], object]] = {
     "position": lambda asked: {"position": asked.ledger.position()},
     "loop-health": lambda asked: loop_health(asked.ledger, asked.config),
     "calibrations": _calibrations,
+    "team-spend": _team_spend,
     "sessions": _sessions,
     "session": lambda asked: explain(asked.ledger, asked.session_id()),
     "label": _label,

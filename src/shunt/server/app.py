@@ -49,9 +49,10 @@ def _health_route(runtime: Runtime) -> web.RouteDef:
             "lost_events": journal.lost_events,
         }
         status = "degraded" if journal.trouble or journal.lost_events else "ok"
-        return web.json_response(
-            {"status": status, "version": __version__, "open_sessions": len(runtime.sessions), "ledger": ledger}
-        )
+        answer = {"status": status, "version": __version__, "open_sessions": len(runtime.sessions), "ledger": ledger}
+        if runtime.config.team_url:
+            answer["team"] = {"ok": runtime.services.team.trouble is None, "error": runtime.services.team.trouble}
+        return web.json_response(answer)
 
     return web.get("/health", health)
 

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from shunt.agents.launch import AUTO, Agent, Command, Plan, cannot_start, find_program, past_any_proxy
 from shunt.config.catalog import DEFAULT_POOLS
 from shunt.config.load import Config
+from shunt.config.paths import TEAM_VARIABLE
 from shunt.errors import ShuntError
 from shunt.launched import TOKEN_VARIABLE, URL_VARIABLE
 from shunt.pool import Model
@@ -98,7 +99,7 @@ class Launcher:
         """The whole command line and environment of an agent that is to call the proxy on `listener`."""
         url = proxy.url_of(HOST, listener.getsockname()[1])
         own = self.agent.command(self._plan(url, folder, args, environ))
-        kept = {name: value for name, value in environ.items() if name not in own.unset}
+        kept = {name: value for name, value in environ.items() if name not in (*own.unset, TEAM_VARIABLE)}
         env = {**kept, **past_any_proxy(environ), **own.env, URL_VARIABLE: url, TOKEN_VARIABLE: self.token}
         return replace(own, args=[self.executable, *own.args], env=env)
 

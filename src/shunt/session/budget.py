@@ -1,13 +1,18 @@
 """The limits on spending. They count money, and not a subscription's usage."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from shunt.config.settings import BudgetSettings
 from shunt.events import Call
+from shunt.ledger.team.budgets import Standing
 
 FIRST_CALL_SECONDS = 5.0
 """Until a call has been billed, one goes at a time, or one in so many seconds."""
+_IN_SETTINGS = "Raise router.budget.{} in router.yaml and restart Shunt to go on."
+_IN_THE_TEAM = "The team's owner can raise it with `shunt team budget`."
 
 
 @dataclass(eq=False, slots=True)
@@ -17,40 +22,51 @@ class Reservation:
     at: float
 
 
+class _Limit(NamedTuple):
+    name: str
+    usd: float
+    paid_usd: float
+    reserved_usd: float
+    remedy: str
+
+
 class Budget:
     def __init__(self, settings: BudgetSettings) -> None:
-        self.is_set = settings.max_session_usd is not None or settings.max_daily_usd is not None
-        self.counted_usd = 0.0
-        """By this process, since it started."""
+        self.counted_usd: defaultdict[str | None, float] = defaultdict(float)
+        """By this process since it started, in each repository."""
         self._settings = settings
         self._by_session: defaultdict[str, float] = defaultdict(float)
-        self._today_less_counted = 0.0
+        self._repositories: dict[str, str | None] = {}
+        self._today_usd, self._team = 0.0, Standing()
+        self._in_those: Mapping[str | None, float] = {}
         self._reservations: set[Reservation] = set()
         self._dearest_call = 0.0
 
-    def open(self, session_id: str, earlier_calls: list[Call]) -> None:
+    def open(self, session_id: str, repository: str | None, earlier_calls: list[Call]) -> None:
         self._by_session[session_id] = sum(call.budget_usd for call in earlier_calls)
+        self._repositories[session_id] = repository
 
     def close(self, session_id: str) -> None:
         self._by_session.pop(session_id, None)
+        self._repositories.pop(session_id, None)
 
     def count(self, call: Call) -> None:
-        self.counted_usd += call.budget_usd
+        self.counted_usd[self._repositories.get(call.session_id)] += call.budget_usd
         self._by_session[call.session_id] += call.budget_usd
         self._dearest_call = max(self._dearest_call, call.budget_usd)
 
-    def correct(self, today_usd: float, counted_usd: float) -> None:
-        """`today_usd` is the ledger's sum over all processes, and holds this one's calls up to `counted_usd`."""
-        self._today_less_counted = today_usd - counted_usd
+    def correct(self, today_usd: float, team: Standing, counted_usd: Mapping[str | None, float]) -> None:
+        """The first two are the ledger's word on all processes, and hold this one's calls up to `counted_usd`."""
+        self._today_usd, self._team, self._in_those = today_usd, team, counted_usd
+
+    def covers(self, session_id: str) -> bool:
+        return any(self._limits(session_id))
 
     def spent(self, session_id: str) -> str | None:
         """Which limit has been reached, in words for the user."""
-        for key, limit, span, paid, _ in self._limits(session_id):
-            if paid >= limit:
-                return (
-                    f"Shunt's budget for {span} is spent: ${paid:.4g} of ${limit:g}. "
-                    f"Raise router.budget.{key} in router.yaml and restart Shunt to go on."
-                )
+        for limit in self._limits(session_id):
+            if limit.paid_usd >= limit.usd:
+                return f"{limit.name} is spent: ${limit.paid_usd:.4g} of ${limit.usd:g}. {limit.remedy}"
         return None
 
     def reserve(self, session_id: str, most_usd: float, now: float) -> Reservation | None:
@@ -58,7 +74,7 @@ class Budget:
 
         A provider can bill for more than a request shows, so a call is taken to cost as much as the dearest so far.
         """
-        if any(paid + reserved >= limit for _, limit, _, paid, reserved in self._limits(session_id)):
+        if any(limit.paid_usd + limit.reserved_usd >= limit.usd for limit in self._limits(session_id)):
             return None
         if not self._dearest_call and any(abs(now - each.at) < FIRST_CALL_SECONDS for each in self._reservations):
             return None
@@ -69,13 +85,24 @@ class Budget:
     def release(self, reservation: Reservation) -> None:
         self._reservations.discard(reservation)
 
-    def _limits(self, session_id: str) -> list[tuple[str, float, str, float, float]]:
-        """Each limit that is set, with what has been paid and what is reserved against it."""
-        limits = []
-        if (limit := self._settings.max_session_usd) is not None:
+    def _limits(self, session_id: str) -> Iterator[_Limit]:
+        if (usd := self._settings.max_session_usd) is not None:
             reserved = sum(each.usd for each in self._reservations if each.session_id == session_id)
-            limits.append(("max_session_usd", limit, "this session", self._by_session.get(session_id, 0.0), reserved))
-        if (limit := self._settings.max_daily_usd) is not None:
+            paid = self._by_session.get(session_id, 0.0)
+            yield _Limit("Shunt's budget for this session", usd, paid, reserved, _IN_SETTINGS.format("max_session_usd"))
+        if (usd := self._settings.max_daily_usd) is not None:
             reserved = sum(each.usd for each in self._reservations)
-            limits.append(("max_daily_usd", limit, "today", self._today_less_counted + self.counted_usd, reserved))
-        return limits
+            paid = self._today_usd + self._counted_since(self.counted_usd)
+            yield _Limit("Shunt's budget for today", usd, paid, reserved, _IN_SETTINGS.format("max_daily_usd"))
+        shared = self._team.paths
+        if self._repositories.get(session_id) in shared:
+            reserved = sum(each.usd for each in self._reservations if self._repositories.get(each.session_id) in shared)
+            since = self._counted_since(shared)
+            for limit in self._team.limits:
+                name = (
+                    f"Your {limit.period} budget in the team" if limit.member else f"The team's {limit.period} budget"
+                )
+                yield _Limit(name, limit.limit_usd, limit.spent_usd + since, reserved, _IN_THE_TEAM)
+
+    def _counted_since(self, repositories: Collection[str | None]) -> float:
+        return sum(self.counted_usd.get(each, 0.0) - self._in_those.get(each, 0.0) for each in repositories)

@@ -145,7 +145,8 @@ class Session:
 
     def _restore(self, history: list[Event]) -> None:
         self._is_loaded = True
-        self.setup.budget.open(self.setup.session_id, [event for event in history if isinstance(event, Call)])
+        calls = [event for event in history if isinstance(event, Call)]
+        self.setup.budget.open(self.setup.session_id, self.setup.repository, calls)
         for event in history:
             match event:
                 case Decision():
@@ -223,6 +224,7 @@ class Session:
                 repository=self.setup.repository,
                 worktree=checkout.worktree,
                 branch=checkout.branch,
+                model_ids=self.setup.config.model_ids(),
             )
         )
 

@@ -16,11 +16,11 @@ import psutil
 import pytest
 
 from shunt.verify.disk import remove_tree
+from tests.support.postgres import Postgres
 from tests.support.repos import BROKEN_CALC, CALC, PATH, Repo
 from tests.support.users import UID, WITHOUT_NAMESPACES, as_an_ordinary_user, hand_over
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It sets the scene with Linux's tools.")
-POSTGRES = [Path(__file__).parents[3] / ".tools/postgres/bin", *Path("/usr/lib/postgresql").glob("*/bin")]
 
 
 class Machine:
@@ -70,17 +70,9 @@ class Machine:
         self.targets["sockets"].append((family.name, kind.name, where if "\0" in where else server.getsockname()))
 
     def start_postgres(self):
-        programs = next((folder.resolve() for folder in POSTGRES if (folder / "initdb").exists()), None)
-        assert programs, "PostgreSQL is missing. Run scripts/install-postgres"
-        hand_over(folder := self.folder("/tmp"))
-        owner = as_an_ordinary_user(self.folder("/tmp"), folder)
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = str(free.getsockname()[1])
-        quietly = {"cwd": folder, "env": {"PATH": PATH}, "stdout": subprocess.DEVNULL}
-        subprocess.run([*owner, programs / "initdb", "-N", "-A", "trust", "-U", "shop", "db"], check=True, **quietly)
-        self.start([*owner, programs / "postgres", "-D", "db", "-h", "127.0.0.1", "-p", port, "-k", folder], **quietly)
-        psql = [programs / "psql", "-X", "-At", "-U", "shop", "-d", "postgres", "-p", port, "-h"]
-        self.targets["psql"] = [[*psql, "127.0.0.1"], [*psql, folder]]
+        server = self.stack.enter_context(Postgres(superuser="shop", login="trust"))
+        psql = [server.programs / "psql", "-X", "-At", "-U", "shop", "-d", "postgres", "-p", str(server.port), "-h"]
+        self.targets["psql"] = [[*psql, "127.0.0.1"], [*psql, server.folder]]
         wait_until(lambda: self.sql("create table orders as select 42"))
 
     def sql(self, statement):

@@ -39,7 +39,7 @@ def effect_on_routing(
     settings = config.for_repository(Path(repository).parent, Path(repository)) if repository else config.settings
     plain = Ask(pool, Context(agent, repository, armed=True), reference=reference, settings=settings)
     ask = replace(plain, context=replace(plain.context, can_rescue=settings.rescue.enabled))
-    with current_router(ledger, config.settings) as router:
+    with current_router(ledger, config) as router:
         now = router.opening(ask)
         return Effect(
             strategy=settings.strategy,

@@ -1,6 +1,6 @@
 """One pass of a policy over a matrix's tasks. The router learns only what its own attempts paid to see."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,43 +42,65 @@ def play(
 ) -> Iterator[Finished]:
     """Under one seed, every policy gets the same order of tasks and the same failures that the tests miss."""
     router, draws, luck = calibrated_router(matrix, settings, recall, seed), Random(f"router {seed}"), Random(seed)
-    routes, reference, covered = matrix.routes, matrix.reference, recall >= COVERED_FROM
+    routes, covered = matrix.routes, recall >= COVERED_FROM
     if similar:
         for task in matrix.known:
             solved_by = {route: matrix.results[task.id, route].passed for route in routes}
             similar.add(task, [Neighbour(route.model, passed, route.effort) for route, passed in solved_by.items()])
     for task in luck.sample(matrix.tasks, len(matrix.tasks)):
         noticed = {route for route in routes if luck.random() < recall}
-        context = Context(AGENT, task.group, armed=True, can_rescue=settings.rescue.enabled, covered=covered)
-        ask = Ask(matrix.pool, context, similar.find(task) if similar else None, reference)
-        choice: Choice | None = router.open(ask, draws, control=False)
-        decision: Decision | None = None
-        session_id, tried = f"replay:{task.id}", []
-        events: list[Event] = []
-        solved, spent = False, 0.0
-        while choice:
-            decision = decision_for(session_id, 0.0, choice, settings.strategy, ask, decision)
-            route = matrix.served(choice.route)
-            solved, cost = matrix.results[task.id, route]
-            green = solved or route not in noticed
-            verdict = verdict_for(decision, green, _REASONS[covered, green])
-            for event in (decision, call_for(decision, route.effort, cost), verdict):
-                router.observe(event)
-                events.append(event)
-            spent += cost or 0.0
-            tried.append(choice.route)
-            choice = router.rescue(ask, tried) if context.can_rescue and not green else None
-        _index(similar, task, session_id, events)
-        yield Finished(task, solved, spent, len(tried))
+        neighbours = similar.find(task) if similar else None
+        finished, events = work_on(matrix, task, router, draws, noticed, covered=covered, neighbours=neighbours)
+        _index(similar, task, events)
+        yield finished
+
+
+def work_on(
+    matrix: Matrix,
+    task: Task,
+    router: Router,
+    draws: Random,
+    noticed: Collection[Route],
+    *,
+    covered: bool,
+    neighbours: tuple[Neighbour, ...] | None = None,
+) -> tuple[Finished, list[Event]]:
+    """One session, with its events. The tests would catch a failure of the routes in `noticed`."""
+    settings = router.settings
+    context = Context(AGENT, task.group, armed=True, can_rescue=settings.rescue.enabled, covered=covered)
+    ask = Ask(matrix.pool, context, neighbours, matrix.reference)
+    choice: Choice | None = router.open(ask, draws, control=False)
+    decision: Decision | None = None
+    tried: list[Route] = []
+    events: list[Event] = []
+    solved, spent = False, 0.0
+    while choice:
+        decision = decision_for(f"replay:{task.id}", 0.0, choice, settings.strategy, ask, decision)
+        route = matrix.served(choice.route)
+        solved, cost = matrix.results[task.id, route]
+        green = solved or route not in noticed
+        verdict = verdict_for(decision, green, _REASONS[covered, green])
+        for event in (decision, call_for(decision, route.effort, cost), verdict):
+            router.observe(event)
+            events.append(event)
+        spent += cost or 0.0
+        tried.append(choice.route)
+        choice = router.rescue(ask, tried) if context.can_rescue and not green else None
+    return Finished(task, solved, spent, len(tried)), events
 
 
 def calibrated_router(matrix: Matrix, settings: RoutingSettings, recall: float, seed: int) -> Router:
-    """It has been given the known tasks as `shunt calibrate` would."""
-    router, luck = Router(settings), Random(f"calibration {seed}")
-    for task, route in product(matrix.known, matrix.routes):
-        for event in calibration_run(matrix, task, route, caught=luck.random() < recall):
-            router.observe(event)
+    router = Router(settings)
+    for event in calibration_events(matrix, recall, seed):
+        router.observe(event)
     return router
+
+
+def calibration_events(matrix: Matrix, recall: float, seed: int) -> Iterator[Event]:
+    """The known tasks, as `shunt calibrate` would give them."""
+    luck = Random(f"calibration {seed}")
+    for task, route in product(matrix.known, matrix.routes):
+        yield from calibration_run(matrix, task, route, caught=luck.random() < recall)
 
 
 def play_oracle(matrix: Matrix) -> Iterator[Finished]:
@@ -96,7 +118,7 @@ def play_route(matrix: Matrix, route: Route) -> Iterator[Finished]:
         yield Finished(task, passed, cost or 0.0, 1)
 
 
-def _index(similar: "SimilarTasks | None", task: Task, session_id: str, events: list[Event]) -> None:
+def _index(similar: "SimilarTasks | None", task: Task, events: list[Event]) -> None:
     if similar:
         routes = {event.decision_id: event.route for event in events if isinstance(event, Decision)}
-        similar.add(task, neighbours_of(session_id, routes, Attempts.of(events)))
+        similar.add(task, neighbours_of(events[0].session_id, routes, Attempts.of(events)))

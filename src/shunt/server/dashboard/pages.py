@@ -8,10 +8,12 @@ from msgspec import Meta, Struct
 
 from shunt.attempts import Attempts
 from shunt.config.load import Config
-from shunt.ledger import learned, queries
+from shunt.ledger import queries
 from shunt.ledger.calibration import calibrated
+from shunt.ledger.learned import CHECKPOINT, Learner
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
+from shunt.ledger.team import connect
 from shunt.reports.allocation import allocation_report, own_ledger
 from shunt.reports.calibration import calibration_report
 from shunt.reports.explain import explain
@@ -32,6 +34,7 @@ SESSIONS_A_PAGE = 25
 REPOSITORIES_A_PAGE = 6
 RECENT_SESSIONS = 5
 CALLS_A_PAGE = 400
+BUDGETS_SHOWN = 12
 
 Shown: TypeAlias = tuple[str, dict[str, Any]]
 PageNumber: TypeAlias = Annotated[int, Meta(ge=1, le=10**9)]
@@ -126,7 +129,7 @@ def _models(visit: Visit) -> Shown:
     matching = [name for name in busiest if wanted.repository in (None, name)]
     start = (wanted.page - 1) * REPOSITORIES_A_PAGE
     pools = pools_in_use(visit.config, counters["model"])
-    with current_router(visit.ledger, visit.config.settings) as router:
+    with current_router(visit.ledger, visit.config) as router:
         learned_by_repository = {
             name: [(router.estimates(name or None, pool), router.ladder_view(name or None, pool)) for pool in pools]
             for name in matching[start : start + REPOSITORIES_A_PAGE]
@@ -166,12 +169,17 @@ def _allocation(visit: Visit) -> Shown:
     return "allocation", {"report": allocation_report(visit.ledger)}
 
 
-def _router_is_counting(visit: Visit) -> bool:
-    def catch_up(ledger: Ledger) -> None:
-        router, position = learned.load_router(ledger, visit.config.settings)
-        ledger.save_checkpoint(learned.CHECKPOINT, position, router.dump())
+def _team(visit: Visit) -> Shown:
+    days = read_query(visit.query, OverviewQuery).days or 30
+    with connect(visit.config.team_url) as team:
+        from shunt.reports import team_spend
 
-    return is_counting(visit.ledger, learned.CHECKPOINT, catch_up)
+        reports = team_spend.team_spend(team, ("member", "repository", "route"), team_spend.first_day(team, days))
+    return "team", {"days": days, "reports": reports, "budgets_shown": BUDGETS_SHOWN}
+
+
+def _router_is_counting(visit: Visit) -> bool:
+    return is_counting(visit.ledger, CHECKPOINT, lambda ledger: Learner(ledger, visit.config).save(ledger))
 
 
 PAGES: dict[str, Callable[[Visit], Shown]] = {
@@ -182,4 +190,5 @@ PAGES: dict[str, Callable[[Visit], Shown]] = {
     "calibration": _calibration,
     "loop": _loop,
     "allocation": _allocation,
+    "team": _team,
 }

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from shunt.config.load import Config
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
-from shunt.reports import control, reasons, refreshes, saving, story, words
+from shunt.reports import control, reasons, refreshes, saving, story, team_words, words
 from shunt.reports.calibration import text as calibration
 from shunt.server.dashboard.pages import PAGES, Visit
 
@@ -30,6 +30,7 @@ _templates.globals.update(
     control=control,
     calibration=calibration,
     refreshes=refreshes,
+    team=team_words,
 )
 _templates.filters.update(
     dollars=words.dollars,
@@ -60,7 +61,8 @@ def render_page(
         values,
         page=page,
         query={name: value for name, value in query.items() if value},
-        position=None if template == "counting" else position,
+        position="" if page == "team" else None if template == "counting" else position,
+        in_team=bool(config.team_url),
         accept_feedback=accept_feedback,
         notice=notice,
     )

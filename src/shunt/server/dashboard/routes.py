@@ -16,6 +16,7 @@ PAGES = {
     "/calibration": "calibration",
     "/loop": "loop",
     "/allocation": "allocation",
+    "/team": "team",
 }
 STATIC = {
     "style.css": "text/css",

@@ -25,7 +25,8 @@ async function catchUp() {
   const reply = await fetch("/admin/position");
   if (!reply.ok) return false;
   const { position } = await reply.json();
-  const behind = String(position) !== document.querySelector("main").dataset.position;
+  const shown = document.querySelector("main").dataset.position; // Empty on a page that does not read this ledger.
+  const behind = shown !== "" && shown !== String(position);
   if (behind || Date.now() - refreshedAt > STALE_MS) await refresh();
   return true;
 }

@@ -1,0 +1,52 @@
+"""The team's repositories, and which of them a clone belongs to."""
+
+from collections import Counter
+from contextlib import suppress
+
+import msgspec
+
+from shunt.errors import BadInput
+from shunt.ledger.team.clones import Clone
+from shunt.ledger.team.connection import Connection
+from shunt.ledger.team.local import Share
+from shunt.ledger.team.schema import check_schema
+
+
+def names(team: Connection) -> dict[str, str]:
+    """By id. The first member to share one names it. Where two have one name, each gets a part of its id."""
+    sql = "SELECT DISTINCT ON (repository) repository, name FROM shunt.clones ORDER BY repository, added_at"
+    given: dict[str, str] = dict(team.execute(sql))
+    times = Counter(given.values())
+    return {id_: name if times[name] == 1 else f"{name}-{id_[:4]}" for id_, name in given.items()}
+
+
+def place(
+    team: Connection, path: str, clone: Clone, project: str | None, asked: str | None, earlier: Share | None
+) -> Share:
+    """Writes nothing. `asked` names a repository to join, or else a new one. `project` is the remote's last part."""
+    team_id, known = check_schema(team), names(team)
+    if earlier and earlier.team == team_id:
+        if asked not in (None, earlier.name, known.get(earlier.repository)):
+            raise BadInput(f"This repository is already shared as {earlier.name}, and what it has sent stays there.")
+        return earlier
+    matches = {id_ for id_, name in known.items() if name == asked} or clone.best_matches(_clones(team))
+    if len(matches) > 1:
+        choices = " and ".join(sorted(known[id_] for id_ in matches))
+        raise BadInput(f"This clone could be of {choices}. Say which with --as NAME.")
+    repository = matches.pop() if matches else clone.new_repository_id
+    # A folder's name is part of a path, so it is no default.
+    name = known.get(repository) or asked or project or f"project-{repository[:6]}"
+    return Share(path, team_id, repository, name, clone)
+
+
+def register(team: Connection, share: Share) -> None:
+    sql = "INSERT INTO shunt.clones (repository, name, clone) VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
+    team.execute(sql, [share.repository, share.name, msgspec.json.encode(share.clone).decode()])
+
+
+def _clones(team: Connection) -> list[tuple[str, Clone]]:
+    found = []
+    for repository, clone in team.execute("SELECT repository, clone FROM shunt.clones"):
+        with suppress(msgspec.ValidationError):
+            found.append((repository, msgspec.convert(clone, Clone)))
+    return found
