@@ -154,6 +154,16 @@ def test_a_packages_own_output_is_rebuilt(project, tmp_path, scripts, test):
 
 
 @has_npm
+def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("npm_config_offline", "true")
+    package = {"main": "index.cjs", "scripts": {"build": "npx no-such-bundler", "test": "node --test"}}
+    files = {"package.json": json.dumps(package), "bin/cli.js": "require('..')", "a.test.js": TEST % "./calc.js"}
+    calc = project(repo=Repo(tmp_path / "calc", files | {"calc.js": "exports.add = (a, b) => a + b;"}))
+    assert calc.assess({"calc.js": "exports.add = (a, b) => a * b;"}).broke == ("a.test.js::adds",)
+    assert builds(calc)
+
+
+@has_npm
 def test_output_that_nothing_rebuilds_gives_no_verdict(project, tmp_path):
     assessment = project(repo=workspace(tmp_path / "shop", {}, {})).assess({"packages/core/src/index.js": ""})
     assert assessment.reason == "environment"

@@ -22,7 +22,10 @@ from shunt.verify.snapshots.store import Store
 _KEPT_BYTES = 1024**3
 _KEPT_BUILDS = 200
 _CANNOT_RUN = (126, 127)
-_NOT_INSTALLED = re.compile(r"(?:command|sh: .*) not found$", re.MULTILINE)
+_NOT_INSTALLED = re.compile(
+    r"(?:command|sh: .*) not found$|npx canceled due to missing packages|^npm \S+ code E(?:AI_AGAIN|NOTFOUND|NOTCACHED)",
+    re.MULTILINE,
+)
 _TROUBLE = re.compile(r"\bfailed\b|could not be compiled|fatal error")
 _CACHE = re.compile(r"\.(?:\w+[_.])?cache|\.git|\.[tn]ox|\.coverage|\.hypothesis|__pycache__")
 _INSTALLED = ("node_modules", "site-packages", ".yarn")
