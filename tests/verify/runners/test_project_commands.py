@@ -170,10 +170,11 @@ def test_an_installed_copy_of_a_namespace_package_gives_no_pass(project):
     [
         ({"Makefile": "test:\n\tpytest --doctest-modules calc tests\n"}, "--doctest-modules calc tests "),
         (
-            {"tox.ini": "[testenv]\ncommands = pytest --doctest-modules {env_site_packages_dir}/calc"},
-            "--doctest-modules FOLDER/calc ",
+            {"tox.ini": "[testenv]\ncommands = pytest --doctest-modules {env_site_packages_dir}/calc tests"},
+            "--doctest-modules FOLDER/calc tests ",
         ),
         ({"tox.ini": "[testenv]\ncommands = pytest -m 'not slow' tests"}, ""),
+        ({"Makefile": "test:\n\tpytest --doctest-modules calc\n\tpython -m unittest\n"}, ""),
         ({"Makefile": "test:\n\tpytest tests/test_a.py\n"}, ""),
     ],
 )

@@ -1,14 +1,23 @@
 """What plain `cargo test` leaves out: optional features, and a workspace's other members."""
 
 import tomllib
-from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from shunt.verify.runners.base import Run
 from shunt.verify.runners.results import decoded, text_of
+
+
+class _Fingerprint(msgspec.Struct):
+    """What Cargo notes of a build that succeeded."""
+
+    rustc: int
+    features: str
+    """A list, as JSON."""
 
 
 def features_in_use(run: Run, with_members: bool) -> list[str]:
@@ -22,8 +31,7 @@ def features_in_use(run: Run, with_members: bool) -> list[str]:
         manifest = _manifest(folder)
         with suppress(KeyError, TypeError, AttributeError):
             name, table = manifest["package"]["name"], manifest.get("features", {})
-            builds = [used for used in _builds(target, name) if "default" in used or "default" not in table]
-            extra = max(builds, key=lambda used: (len(used), sorted(used)), default=set()) - _implied("default", table)
+            extra = _fullest_build(target, name, "default" in table) - _implied("default", table)
             prefix = "" if folder == run.files else f"{name}/"
             features += [prefix + feature for feature in sorted(extra & _offered(manifest))]
     return features
@@ -48,10 +56,13 @@ def _manifest(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _builds(target: Path, crate: str) -> Iterator[set[str]]:
-    for path in target.glob(f"debug/.fingerprint/{crate}-{'?' * 16}/test-*.json"):
-        listed = (decoded(text_of(path), dict[str, Any]) or {}).get("features")
-        yield decoded(str(listed), set[str]) or set()
+def _fullest_build(target: Path, crate: str, has_defaults: bool) -> set[str]:
+    """By the compiler of the plainest build, since `cargo +nightly` uses the same folder."""
+    paths = sorted(target.glob(f"debug/.fingerprint/{crate}-{'?' * 16}/test-*.json"))
+    notes = (note for path in paths if (note := decoded(text_of(path), _Fingerprint)))
+    found = ((decoded(note.features, set[str]) or set(), note.rustc) for note in notes)
+    builds = sorted((build for build in found if "default" in build[0] or not has_defaults), key=lambda b: len(b[0]))
+    return next((features for features, rustc in reversed(builds) if rustc == builds[0][1]), set())
 
 
 def _implied(feature: str, table: dict[str, list[str]]) -> set[str]:

@@ -194,7 +194,8 @@ def _own_interpreters(run: Run) -> Iterator[Path]:
         asked = subprocess.run(
             [poetry, "env", "info", "--executable"],
             cwd=run.live_folder,
-            env=run.environ,
+            # With the import guard, Poetry's own packages could pass for stray copies of the project.
+            env={name: value for name, value in run.environ.items() if name != "PYTHONPATH"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )

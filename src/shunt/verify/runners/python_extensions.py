@@ -30,7 +30,7 @@ def extension_builds(run: Run, root: Path, snapshot: SnapshotFiles, python: str)
     if backend and backend not in _ALWAYS_COMPILE:
         if _SETUPTOOLS.search(setup):
             backend = None
-        elif not in_place:
+        elif files.keys() >= set(in_place):  # A tracked binary is test data.
             return
     compiled = {re.sub(r"\.[^/]*$", ".py", name) for name in in_place}  # Cython and mypyc also compile plain modules.
     sources = {name for name in files if NATIVE.search(name) or name in compiled}

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import os
 import posixpath
 import re
 import shlex
@@ -54,10 +55,16 @@ def for_any_environment(folder: Path, project: Path) -> list[Recipe]:
         calls = [(recipe, at) for recipe in written for at, word in enumerate(recipe.words) if _PYTEST.fullmatch(word)]
         if calls:
             (words, _, start), at = calls[0]
-            own = (word.removeprefix(f"{project}/") for word in words[at + 1 :])
-            is_plain = len(calls) == 1 and not start and not any("\0" in word or _NARROWS.match(word) for word in own)
-            return [Recipe(words, {})] if is_plain else []
+            own = [word.removeprefix(f"{project}/").rstrip("/") for word in words[at + 1 :]]
+            return [Recipe(words, {})] if len(calls) == 1 and not start and _takes_all_tests(own, folder) else []
     return []
+
+
+def _takes_all_tests(arguments: list[str], folder: Path) -> bool:
+    if any("\0" in word or _NARROWS.match(word) for word in arguments):
+        return False
+    paths = {word for word in arguments if word and os.path.exists(folder / word)}  # noqa: PTH110 (never raises)
+    return not paths or "." in paths or all(name in paths for name in ("test", "tests") if (folder / name).is_dir())
 
 
 def sources_of(folder: Path, project: Path) -> Path:
