@@ -154,8 +154,7 @@ def test_a_packages_own_output_is_rebuilt(project, tmp_path, scripts, test):
 
 
 @has_npm
-def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("npm_config_offline", "true")
+def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project, tmp_path):
     package = {"main": "index.cjs", "scripts": {"build": "npx no-such-bundler", "test": "node --test"}}
     files = {"package.json": json.dumps(package), "bin/cli.js": "require('..')", "a.test.js": TEST % "./calc.js"}
     calc = project(repo=Repo(tmp_path / "calc", files | {"calc.js": "exports.add = (a, b) => a + b;"}))

@@ -23,7 +23,8 @@ _KEPT_BYTES = 1024**3
 _KEPT_BUILDS = 200
 _CANNOT_RUN = (126, 127)
 _NOT_INSTALLED = re.compile(
-    r"(?:command|sh: .*) not found$|npx canceled due to missing packages|^npm \S+ code E(?:AI_AGAIN|NOTFOUND|NOTCACHED)",
+    r"(?:command|sh: .*) not found$|npx canceled due to missing packages"
+    r"|^npm \S+ code ENOTCACHED",
     re.MULTILINE,
 )
 _TROUBLE = re.compile(r"\bfailed\b|could not be compiled|fatal error")

@@ -100,7 +100,7 @@ def test_detection(files, expected, tmp_path):
 )
 def test_the_test_script_keeps_its_builds_and_options(scripts, start, tmp_path):
     write_files(tmp_path, package(**scripts))
-    script = invocation("jest", tmp_path).argv[-1]
+    script = invocation("jest", tmp_path).argv[-1].removeprefix("unset npm_config_call; ")
     assert script.startswith(start)
     assert "tee" not in script and "codecov" not in script
 
@@ -114,7 +114,7 @@ def test_the_test_script_keeps_its_builds_and_options(scripts, start, tmp_path):
 )
 def test_other_runners_print_tap_and_judge_only_the_tests(script, command, tmp_path):
     write_files(tmp_path, package(test=script))
-    assert invocation("npm test", tmp_path).argv[-1] == command
+    assert invocation("npm test", tmp_path).argv[-1].endswith(command)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from shunt.config.repositories import is_top_folder
 from shunt.verify.runners.base import Build, Invocation, Report, Run, Runner, SnapshotFiles
 from shunt.verify.runners.node_addons import addon_builds
 from shunt.verify.runners.package_builds import PackageBuilds
-from shunt.verify.runners.package_script import Step, is_build, program, quoted, steps_of, unpiped
+from shunt.verify.runners.package_script import Step, in_shell, is_build, program, quoted, steps_of, unpiped
 from shunt.verify.runners.results import decoded, text_of, with_load_error
 
 _NO_DOWNLOADS = {
@@ -85,8 +85,8 @@ class JavaScriptRunner(Runner):
             command = " ".join(self.command(step[:start] + unpiped(step[start:]), run, number))
             # `cd .` succeeds in every shell, so failing tests do not stop the next step.
             commands.append(command if number == len(steps) or not self.reports_to_shunt else f"({command} || cd .)")
-        shell = _shell(run)
-        return Invocation((*shell.argv, " && ".join(commands)), shell.env | self.env(run))
+        script = in_shell(_shell(run), " && ".join(commands))
+        return Invocation(script.argv, script.env | self.env(run))
 
     def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterable[Build]:
         yield from addon_builds(run, root, snapshot, _shell(run))

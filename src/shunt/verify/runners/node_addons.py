@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shunt.verify.runners.base import Build, Invocation, Run, SnapshotFiles
 from shunt.verify.runners.native_code import COMPILE_ERROR, NATIVE, are_current, own_files
+from shunt.verify.runners.package_script import in_shell
 
 _PLACES = ("*.node", "build/*/*.node", "prebuilds/*/*.node")
 
@@ -20,4 +21,4 @@ def addon_builds(run: Run, root: Path, snapshot: SnapshotFiles, shell: Invocatio
     # Loaders prefer build/ to prebuilds/, which only a release writes.
     outputs = tuple(run.folder / name for name in binaries if name.startswith("build/Release/") or "/" not in name)
     inputs = frozenset(files[name] for name in (*sources, "package.json") if name in files)
-    yield Build(run.folder, Invocation((*shell.argv, command), shell.env), outputs, inputs, binaries[0], COMPILE_ERROR)
+    yield Build(run.folder, in_shell(shell, command), outputs, inputs, binaries[0], COMPILE_ERROR)

@@ -10,7 +10,7 @@ import msgspec
 
 from shunt.verify.assessment import NoVerdict
 from shunt.verify.runners.base import Build, Invocation, Run, SnapshotFiles
-from shunt.verify.runners.package_script import Step, is_build, steps_of
+from shunt.verify.runners.package_script import Step, in_shell, is_build, steps_of
 from shunt.verify.runners.results import decoded, text_of
 
 _BUILD_SCRIPTS = ("build", "compile", "prepare", "prepack")
@@ -116,7 +116,9 @@ class PackageBuilds:
         names = (name for name in (*_BUILD_SCRIPTS, "pretest") if self._packages[folder].whole(name) == steps)
         if name := next(names, None):
             steps = [[self._shell.argv[0], "run", name]]
-        invocation = Invocation((*self._shell.argv, " && ".join(map(" ".join, steps))), self._shell.env)
+        # For a tool that is not installed, npx would go on asking the registry for over a minute.
+        shell = Invocation(self._shell.argv, self._shell.env | {"npm_config_offline": "true"})
+        invocation = in_shell(shell, " && ".join(map(" ".join, steps)))
         # A package is not built from those that use it, so their edits need not build it again.
         users = tuple(
             other

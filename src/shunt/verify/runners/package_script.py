@@ -1,11 +1,14 @@
 """Finding a runner's command in the `test` script of package.json."""
 
+import os
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice, takewhile
+
+from shunt.verify.runners.base import Invocation
 
 _TOKEN = re.compile(r"""\d?>&\d|(?:"[^"]*"|'[^']*'|\\.|[^\s"'&|;\\])+|[&|;]+""")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -60,6 +63,12 @@ def without(step: Step, flags: Collection[str], valued: Collection[str] = ()) ->
         if not is_value and word.partition("=")[0] not in (*flags, *valued):
             kept.append(word)
     return kept
+
+
+def in_shell(shell: Invocation, script: str) -> Invocation:
+    """npm hands `--call` down in a variable, and an `npx` in a build or a test then refuses its own arguments."""
+    is_npm = shell.argv[-1] == "--call" and os.name != "nt"
+    return Invocation((*shell.argv, f"unset npm_config_call; {script}" if is_npm else script), shell.env)
 
 
 def quoted(word: str, windows: bool) -> str:
