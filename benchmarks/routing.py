@@ -4,7 +4,7 @@ python benchmarks/routing.py MATRIX [--pools N] [--plot FILE]
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from math import comb, sqrt
 from pathlib import Path
@@ -80,9 +80,13 @@ def against_the_reference(matrix: Matrix, own: list[Finished]) -> Against:
     )
 
 
+def margin(values: Sequence[float]) -> float:
+    return 1.96 * stdev(values) / sqrt(len(values))
+
+
 def report(name: str, results: list[Against]) -> None:
     points, costs = ([each[column] for each in results] for column in range(2))
-    margins = [1.96 * stdev(values) / sqrt(len(values)) for values in (points, costs)]
+    margins = [margin(points), margin(costs)]
     print(
         f"{name:44}{fmean(points):+6.1f} ± {margins[0]:.1f} points at {fmean(costs):5.1f} ± {margins[1]:.1f}%; "
         f"of {len(results)}, {sum(each < -5 for each in points)} lose over 5 (worst {min(points):+.1f}) "

@@ -19,7 +19,7 @@ import psycopg
 from msgspec.structs import replace
 
 from benchmarks.gateways.peers import GATEWAYS, UPSTREAM, Launch
-from benchmarks.gateways.running import running
+from benchmarks.gateways.running import cpu_seconds, running
 from benchmarks.gateways.workloads import WORKLOADS
 from shunt.events import Decision
 from shunt.ledger.store import Ledger
@@ -57,7 +57,7 @@ def timed(work):
 
 
 def server_cpu(team):
-    return sum(sum(process.cpu_times()[:4]) for process in team.server.processes())
+    return {process.pid: cpu_seconds(process) for process in team.server.processes()}
 
 
 def fill(team, members, calls):
@@ -121,7 +121,7 @@ def all_at_once(team, member, members, folder):
                 ending = [ledgers.verdict(f"s{number}", at=time.time())] * ((number + turn) % 10 == 0)
                 ledger.append(ledgers.call(f"s{number}", at=time.time()), *ending)
                 sync.run(line, local.shares(ledger), report=False)
-        cores = (server_cpu(team) - before) / (5 * SYNC_SECONDS)
+        cores = sum(cpu - before.get(pid, 0) for pid, cpu in server_cpu(team).items()) / (5 * SYNC_SECONDS)
     show(f"The database, while {members} machines each make a call every {SYNC_SECONDS:g} s", f"{cores:.2f} cores")
 
 

@@ -10,10 +10,11 @@ import argparse
 from itertools import islice
 from pathlib import Path
 from random import Random
+from statistics import fmean
 
 import msgspec
 
-from benchmarks.routing import DEFAULTS, against_the_reference, as_one_repository, held_out_pools, report
+from benchmarks.routing import DEFAULTS, against_the_reference, as_one_repository, held_out_pools, margin, report
 from shunt.attempts import SUITE_RECALL
 from shunt.ledger.team.lessons import LessonWriter, events_of
 from shunt.reports.replay.episode import calibration_events, work_on
@@ -74,10 +75,9 @@ def main():
         )
         report(f"{name}, alone", alone)
         report(f"{name}, as a team", team)
-        report(
-            "  the difference",
-            [(t.points - a.points, t.cost_pct - a.cost_pct) for a, t in zip(alone, team, strict=True)],
-        )
+        gains = [(t.points - a.points, t.cost_pct - a.cost_pct) for a, t in zip(alone, team, strict=True)]
+        points, cost = (f"{fmean(each):+.1f} ± {margin(each):.1f}" for each in zip(*gains, strict=True))
+        print(f"  The team differs by {points} points and {cost}% of the reference's cost")
 
 
 if __name__ == "__main__":

@@ -31,8 +31,7 @@ class Running(NamedTuple):
     """From launch to the first right reply."""
 
     def cpu_seconds(self) -> float:
-        # The clock that clock_getcpuclockid(3) gives: all threads, in nanoseconds where psutil has 10 ms ticks.
-        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in self._family())
+        return sum(map(cpu_seconds, self._family()))
 
     def rss_megabytes(self) -> float:
         return sum(process.memory_info().rss for process in self._family()) / 1e6
@@ -42,6 +41,11 @@ class Running(NamedTuple):
 
     def _family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    # The clock that clock_getcpuclockid(3) gives: all threads, in nanoseconds where psutil has 10 ms ticks.
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 @contextmanager

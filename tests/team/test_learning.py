@@ -200,6 +200,17 @@ def test_a_folder_that_now_holds_another_project_is_no_longer_shared(team, tmp_p
     assert "No repository is shared" in ann.do("team", "sync") and team.calls() == {}
 
 
+def test_a_clone_that_git_cannot_read_for_a_while_stays_shared(team):
+    ann = team.member("ann")
+    ann.work(*sessions("s", 1))
+    config = ann.cwd / ".git/config"
+    sound = config.read_text()
+    config.write_text(f"{sound}[half a line")
+    assert ann.sync()["sent"] == 0
+    config.write_text(sound)
+    assert ann.sync()["sent"] == 4
+
+
 def test_joining_takes_the_latest_lessons_and_the_calibrations_and_no_calls(team, monkeypatch):
     monkeypatch.setattr(sync, "LESSONS_FETCHED", 30)
     monkeypatch.setattr(local, "LESSONS_KEPT", 60)

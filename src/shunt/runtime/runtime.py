@@ -48,7 +48,7 @@ class Runtime:
 
     async def start(self) -> None:
         await self.services.open()
-        await self._read_spend()
+        await self._catch_up()
         if any(worktree.settings.strategy == "knn_semantic_cascade" for worktree in self._worktrees):
             await self.services.similar_tasks.load()
         await self._look_for_reactions()
@@ -135,10 +135,9 @@ class Runtime:
         while True:
             await asyncio.sleep(TEND_SECONDS)
             try:
-                await self.services.journal.sync()
+                await self._catch_up()
                 self.sessions.tend()
                 await self.services.leases.tend()
-                await self._read_spend()
             except Exception:
                 log.exception("Tending the sessions failed.")
 
@@ -146,11 +145,13 @@ class Runtime:
         for repository in {worktree.repository for worktree in self._worktrees if worktree.repository}:
             await self.services.reactions.look(repository)
 
-    async def _read_spend(self) -> None:
+    async def _catch_up(self) -> None:
+        """With the ledger, and with what the budgets count there."""
+        budget, journal = self.services.budget, self.services.journal
         is_daily, in_team = self.config.settings.budget.max_daily_usd is not None, bool(self.config.team_url)
         if not (is_daily or in_team):
+            await journal.sync()
             return
-        budget, journal = self.services.budget, self.services.journal
         midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
 
         def read(ledger: Ledger) -> tuple[float, Standing]:

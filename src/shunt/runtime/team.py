@@ -13,6 +13,7 @@ from shunt.config.load import Config
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import connect, local
+from shunt.ledger.team.clones import Clone
 from shunt.ledger.team.local import LastSync, Share
 from shunt.verify.origin import clone_at
 
@@ -45,6 +46,9 @@ class Shares:
             return True
         if state not in self._checked:
             clone, _ = clone_at(Path(share.path), share.clone.first_commit)
+            if clone == Clone():
+                # git cannot say just now, or the folder holds nothing yet.
+                return False
             if not clone.likeness(share.clone):
                 local.remove_share(ledger, share.path)
                 log.warning("%s is no longer %s, so it is not shared. See `shunt team share`.", share.path, share.name)
