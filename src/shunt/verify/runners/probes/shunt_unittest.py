@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import time
+import traceback
 import unittest
 from collections.abc import Iterator
 from importlib import import_module
@@ -20,6 +21,7 @@ HERE = Path(__file__).parent
 REQUEST = json.loads((HERE / "request.json").read_text(encoding="utf-8"))
 ONLY, STOP_AT = set(REQUEST["only"]), set(REQUEST["stop_at"])
 REACH = import_module("shunt_reach").WATCHER if find_spec("shunt_reach") else None
+NOT_TESTS = re.compile(r"\.|(?:_*fixtures?_*|\w*data|examples?|samples?|build|node_modules|site-packages)$")
 RESULTS = os.open(HERE / "results.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 atexit.register(gc.freeze)  # Python collects garbage on its way out, which can take longer than a few tests.
 
@@ -91,11 +93,46 @@ def wanted(suite: Any) -> Iterator[Any]:
             yield test
 
 
+def overlooked(starts: list[str]) -> Iterator[Path]:
+    """Files of tests that discovery does not reach: `a_test.py`, or one below a folder that is no package."""
+    for parent, folders, files in os.walk("."):
+        here = Path(parent)
+        folders[:] = sorted(
+            name for name in folders if not (NOT_TESTS.match(name) or (here / name / "pyvenv.cfg").exists())
+        )
+        between = [folder for folder in (here, *here.parents) if str(folder) not in starts]
+        is_reached = all((folder / "__init__.py").exists() for folder in between)
+        is_for_tests = {"test", "tests"}.intersection(here.parts)
+        for name in sorted(name for name in files if re.fullmatch(r"test\w*\.py|\w+_test\.py", name)):
+            is_missed = not name.startswith("test") if is_reached else is_for_tests
+            if is_missed and b"TestCase" in (here / name).read_bytes():
+                yield here / name
+
+
+def load(path: Path) -> Any:
+    name = ".".join(path.with_suffix("").parts[path.parts[0] == "src" :])
+    if is_left_out(name):
+        return ()
+    if not (path.parent / "__init__.py").exists():
+        sys.path.append(str(path.parent.absolute()))  # For its neighbours, as if discovery had started there.
+    try:
+        return unittest.TestLoader().loadTestsFromModule(import_module(name))
+    except unittest.SkipTest:
+        return ()
+    except Exception:
+        write("unloadable", name, traceback.format_exc())
+        return ()
+
+
 def main() -> None:
     # Discovery from the top does not enter a folder that is not a package.
     loose = [name for name in ("tests", "test") if Path(name).is_dir() and not Path(name, "__init__.py").exists()]
     suites = [unittest.TestLoader().discover(start) for start in (".", *loose)]
-    unittest.TestSuite(wanted(suites)).run(Recorder())
+    tests = list(wanted(suites))
+    known = {test.id() for test in tests}  # A `load_tests` function may have brought them in.
+    for path in overlooked([".", *loose]):
+        tests += [test for test in wanted(load(path)) if test.id() not in known]
+    unittest.TestSuite(tests).run(Recorder())
     write("finished")
 
 
