@@ -120,7 +120,7 @@ def all_at_once(team, member, members, folder):
             for number, (ledger, sync, line) in enumerate(machines):
                 ending = [ledgers.verdict(f"s{number}", at=time.time())] * ((number + turn) % 10 == 0)
                 ledger.append(ledgers.call(f"s{number}", at=time.time()), *ending)
-                sync.run(line, local.shares(ledger), report=False)
+                sync.run(line, report=False)
         cores = sum(cpu - before.get(pid, 0) for pid, cpu in server_cpu(team).items()) / (5 * SYNC_SECONDS)
     show(f"The database, while {members} machines each make a call every {SYNC_SECONDS:g} s", f"{cores:.2f} cores")
 

@@ -59,3 +59,7 @@ class LedgerUnavailable(ShuntError):
 class TeamUnavailable(ShuntError):
     status = 503
     code = "team_unavailable"
+
+
+class NotAMember(TeamUnavailable):
+    pass

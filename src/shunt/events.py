@@ -85,6 +85,8 @@ class SessionOpened(Record, frozen=True, kw_only=True, tag="session_opened"):
     """The git common directory. For an imported session, its group."""
     worktree: str | None = None
     branch: str | None = None
+    project: str | None = None
+    """A digest of the repository's remote, or else its first commit. A folder can come to hold another project."""
     model_ids: dict[str, str] = {}
     """The provider's id for each model that the pool names otherwise."""
 

@@ -8,10 +8,11 @@ import pytest
 
 from shunt.ledger.store import Ledger
 from shunt.ledger.team.clones import Remote
-from shunt.ledger.team.outbox import Outbox, rows_after
+from shunt.ledger.team.outbox import Outbox, Source, rows_after
 from tests.support import ledgers
 from tests.support.repos import calc_repo
 
+SHOP = Source(ledgers.REPOSITORY, ())
 NOWHERE = "postgresql://ann:password@127.0.0.1:1/team"
 
 
@@ -41,13 +42,13 @@ def test_the_rows_are_the_same_wherever_a_sync_was_cut_off(tmp_path, seed):
     with Ledger(tmp_path / "ledger.db") as ledger:
         while sessions := [each for each in sessions if each]:
             ledger.append(rng.choice(sessions[:4]).pop(0))
-        rows, position, outbox = [], 0, Outbox(ledgers.REPOSITORY)
+        rows, position, outbox = [], 0, Outbox(SHOP)
         while position < ledger.position():
-            outbox = rng.choice([outbox, Outbox(ledgers.REPOSITORY)])
+            outbox = rng.choice([outbox, Outbox(SHOP)])
             batch = outbox.read(ledger, position, position + rng.randrange(1, 9))
             if rng.random() < 0.7:
                 rows, position = rows + batch.rows, batch.position
-        assert rows == list(rows_after(ledger, ledgers.REPOSITORY, 0))
+        assert rows == list(rows_after(ledger, SHOP, 0))
     assert len({row.id for row in rows}) == len(rows) > 10
 
 
@@ -58,8 +59,10 @@ def test_a_session_that_resumes_in_another_repository_sends_nothing_from_there(t
         ledger.append(*ledgers.session())
         position = ledger.position()
         ledger.append(*elsewhere)
-        assert list(rows_after(ledger, ledgers.REPOSITORY, position)) == []
-        assert len(list(rows_after(ledger, ledgers.REPOSITORY, 0))) == 4
+        assert list(rows_after(ledger, SHOP, position)) == []
+        ledger.append(ledgers.opened(), ledgers.call(turn=7))
+        sums = [each for row in rows_after(ledger, SHOP, 0) for each in row.sums or ()]
+    assert [sum(each.get(name, 0) for each in sums) for name in ("calls", "nothing_broke", "unchecked")] == [2, 1, 1]
 
 
 def test_without_psycopg_the_preview_works_and_the_rest_name_the_extra(tmp_path, monkeypatch):

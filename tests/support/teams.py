@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 import msgspec
@@ -15,6 +16,7 @@ from shunt.config.load import load_config
 from shunt.events import Decision, SessionOpened
 from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
+from shunt.verify.origin import project_at
 from tests.support import ledgers
 from tests.support.repos import Repo, calc_repo
 from tests.support.shunt import Shunt
@@ -146,7 +148,7 @@ def sessions(prefix, count, model="small", outcome="pass", **options):
 
 def _moved(event, repository):
     if isinstance(event, SessionOpened):
-        return msgspec.structs.replace(event, repository=repository)
+        return msgspec.structs.replace(event, repository=repository, project=project_at(Path(repository)))
     if isinstance(event, Decision):
         return msgspec.structs.replace(event, context=msgspec.structs.replace(event.context, repository=repository))
     return event

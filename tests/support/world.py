@@ -367,7 +367,7 @@ class World:
             case commands.FindWorktree(folder):
                 return folder if folder.startswith(ROOT) else None
             case commands.UseWorktree(root):
-                return Checkout(root or ROOT, "main", self.baselines[root or ROOT])
+                return Checkout(root or ROOT, "main", None, self.baselines[root or ROOT])
             case commands.SnapshotHead():
                 return self._snapshot(dict.fromkeys(self.files, ""))
             case commands.Observe(last):

@@ -12,7 +12,7 @@ from itertools import chain
 import pytest
 
 from shunt.errors import TeamUnavailable
-from shunt.events import Call
+from shunt.events import Call, Reaction
 from shunt.ledger.team import admin, connection, schema
 from tests.support import ledgers
 from tests.support.shunt import eventually
@@ -100,6 +100,40 @@ def test_a_ledger_that_is_copied_or_restored_counts_nothing_twice(team, tmp_path
     assert (desk.verdicts(), team.calls()) == ({"small": 11}, {"ann": 11})
 
 
+def test_a_reaction_or_flag_that_both_copies_of_a_ledger_record_counts_once(team):
+    desk = team.member("ann")
+    desk.work(*sessions("s", 1))
+    for machine in (desk, team.copy_of(desk)):
+        machine.work(Reaction(session_id="s0", at=time.time(), decision_id="s0-d1", turn=1, reaction="kept"))
+        machine.do("flag", "s0", "bad")
+        machine.sync()
+    own, teams = desk.do("spend", "--json"), team.spend()
+    assert (teams["turns"], teams["reactions"]) == (own["turns"], own["reactions"]) and own["turns"]["failed"] == 1
+
+
+def test_a_restore_is_noticed_even_if_the_last_lesson_gets_its_number_again(team):
+    ann, bob, cy, reader = map(team.member, ("ann", "bob", "cy", "reader"))
+    team.back_up()
+    for member, model in {ann: "small", bob: "middle", cy: "large"}.items():
+        member.work(*sessions(model, 1, model))
+    ann.sync(), bob.sync(), reader.sync()
+    team.restore()
+    cy.sync(), bob.sync(), reader.sync()
+    assert reader.verdicts() == {"small": 1, "middle": 1, "large": 1}
+
+
+def test_a_process_with_an_old_password_does_not_stop_another_from_syncing(team):
+    ann = team.member("ann")
+    ann.join(ann.url.replace("ann:", "ann:old"))
+    stale = ann.start()
+    eventually(lambda: stale.send("GET", "/health").json["team"]["error"])
+    ann.join(ann.url.replace("ann:old", "ann:"))
+    server = ann.start()
+    for calls in (1, 2):
+        server.ask()
+        eventually(lambda calls=calls: team.calls() == {"ann": calls})
+
+
 def test_a_lesson_that_commits_late_is_not_passed_over(team):
     ann, bob, cy = map(team.member, ("ann", "bob", "cy"))
     ann.work(*sessions("a", 1))
@@ -150,8 +184,8 @@ def test_work_goes_on_without_the_database_and_is_sent_later(team, fault):
 def test_a_frozen_database_holds_up_neither_an_exit_nor_a_command(team, monkeypatch):
     ann = team.member("ann")
     server = ann.start()
-    monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.2)
-    with connection.Connection(ann.url) as line:
+    with connection.Connection(ann.url) as line, monkeypatch.context() as patch:
+        patch.setattr(connection, "ANSWER_SECONDS", 0.2)
         team.server.signal(signal.SIGSTOP)
         try:
             server.ask()
@@ -221,7 +255,7 @@ def test_a_share_is_with_one_database_only(team):
     ann.sync()
     team.sql("DROP SCHEMA shunt CASCADE")
     team.owner.do("team", "init"), team.owner.do("team", "add", "ann")
-    assert ann.sync()["sent"] == 0 and "another database" in ann.do("team", "status")
+    assert "another database" in ann.refused("team", "sync") and team.calls() == {}
     ann.do("team", "share")
     assert (team.calls(), ann.verdicts()) == ({"ann": 2}, {"small": 2})
 

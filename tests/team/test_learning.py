@@ -10,7 +10,7 @@ from shunt.events import Context, Reaction
 from shunt.ledger.team import local, sync
 from shunt.routing.router import Ask
 from tests.support import calibrations, ledgers
-from tests.support.repos import Repo, calc_repo
+from tests.support.repos import Repo
 from tests.support.routers import pool_of
 from tests.support.teams import REMOTE, sessions
 
@@ -184,31 +184,52 @@ def test_unsharing_forgets_the_teams_lessons_and_sends_no_more(team):
     ann, bob = team.member("ann"), team.member("bob")
     ann.work(*sessions("s", 2))
     ann.sync(), bob.sync()
+    running = bob.start()
+    running.ask()
     bob.do("team", "unshare")
+    running.stop()
     bob.work(*sessions("t", 1))
     bob.sync()
-    assert (bob.verdicts(), team.calls()) == ({"small": 1}, {"ann": 2})
+    assert bob.verdicts() == {"small": 1} and team.calls().get("bob", 0) <= 1
     bob.do("team", "share")
-    assert (bob.verdicts(), team.calls()) == ({"small": 3}, {"ann": 2, "bob": 1})
+    assert (bob.verdicts(), team.calls()) == ({"small": 3}, {"ann": 2, "bob": 2})
 
 
-def test_a_folder_that_now_holds_another_project_is_no_longer_shared(team, tmp_path):
+def test_another_project_in_the_same_folder_is_not_sent_whether_it_came_before_or_after(team, tmp_path):
+    ann, private = team.member("ann", share=False), Repo(tmp_path / "private", {"diary.txt": ""})
+    for number, project in enumerate([private, team.project, private]):
+        shutil.rmtree(ann.cwd)
+        ann.clone(project, REMOTE if project is team.project else None)
+        ann.work(*sessions(f"{number}-", 2**number))
+        if project is team.project:
+            ann.do("team", "share")
+    assert "its remote or history has changed" in ann.do("team", "sync") and team.calls() == {"ann": 2}
+
+
+def test_a_renamed_remote_is_told_of_and_stays_the_same_repository(team):
     ann = team.member("ann")
-    shutil.rmtree(ann.cwd)
-    ann.clone(calc_repo(tmp_path / "private", {"diary.txt": ""}), REMOTE.replace("shop", "private"))
-    ann.work(*sessions("s", 1))
-    assert "No repository is shared" in ann.do("team", "sync") and team.calls() == {}
+    ann.work(*sessions("before", 1))
+    Repo(ann.cwd).git("remote", "set-url", "origin", renamed := REMOTE.replace("shop", "store"))
+    ann.work(*sessions("after", 2))
+    assert "Run `shunt team share`" in ann.start().summary
+    ann.do("team", "share")
+    bob = team.member("bob", share=False)
+    bob.clone(team.project, renamed)
+    assert (bob.do("team", "share", "--json")["repository"], bob.verdicts()) == ("shop", {"small": 3})
 
 
-def test_a_clone_that_git_cannot_read_for_a_while_stays_shared(team):
+def test_a_clone_that_was_moved_is_told_that_it_is_not_shared(team):
     ann = team.member("ann")
+    ann.cwd = ann.cwd.rename(ann.cwd.with_name("moved"))
+    assert "this clone of shop is not shared" in ann.do("team", "sync")
+
+
+def test_a_new_name_keeps_a_lookalike_apart(team):
+    ann, bob = team.member("ann"), team.member("bob", share=False)
     ann.work(*sessions("s", 1))
-    config = ann.cwd / ".git/config"
-    sound = config.read_text()
-    config.write_text(f"{sound}[half a line")
-    assert ann.sync()["sent"] == 0
-    config.write_text(sound)
-    assert ann.sync()["sent"] == 4
+    ann.sync()
+    bob.clone(team.project, REMOTE.replace("acme", "another-client"))
+    assert (bob.do("team", "share", "--as", "other", "--json")["repository"], bob.verdicts()) == ("other", {})
 
 
 def test_joining_takes_the_latest_lessons_and_the_calibrations_and_no_calls(team, monkeypatch):

@@ -82,6 +82,25 @@ def test_a_repository_that_is_not_shared_is_neither_counted_nor_held(team, tmp_p
     assert team.calls() == {}
 
 
+def test_a_member_who_was_removed_is_no_longer_held_to_the_budget(team):
+    ann = team.member("ann")
+    team.owner.do("team", "budget", "--daily", "0")
+    ann.sync()
+    team.owner.do("team", "remove", "ann")
+    ann.refused("team", "sync")
+    assert ann.start().ask(model="large").status == 200
+
+
+def test_a_rescued_failure_counts_against_the_route_that_failed(team):
+    ann = team.member("ann")
+    rescue = [ledgers.rescue(), ledgers.call(model="large", number=2), ledgers.verdict(number=2)]
+    ann.work(*ledgers.session(outcome="fail")[:-1], *rescue)
+    ann.sync()
+    found = team.spend("route")["outcomes"]
+    counts = {name: (each["handed_on"], each["turns"]["nothing_broke"]) for name, each in found.items()}
+    assert counts == {"small": (1, 0), "large": (0, 1)}
+
+
 def test_a_new_day_begins_even_if_the_database_cannot_say_so(team):
     ann = team.member("ann")
     team.owner.do("team", "init", "--time-zone", "pacific/kiritimati")

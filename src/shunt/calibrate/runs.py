@@ -42,6 +42,7 @@ from shunt.runtime.replies import Stream
 from shunt.server.launcher import Launcher
 from shunt.verify.assessment import NoVerdict
 from shunt.verify.disk import load, remove_tree, save
+from shunt.verify.origin import project_at
 from shunt.verify.sandbox.process import Finished
 from shunt.verify.snapshots.capture import Snapshot
 from shunt.wire.failures import Failure
@@ -233,6 +234,7 @@ class Runs:
             at=now,
             agent=agent.name,
             repository=str(repository),
+            project=project_at(repository),
             model_ids=setup.config.model_ids(),
         )
         self._journal.record(opened, decision)

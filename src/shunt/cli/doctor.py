@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from shunt.agents import AGENTS
 from shunt.cli.output import json_option, print_json, print_lines
-from shunt.cli.setup import consent, warnings, work_dir_option
+from shunt.cli.setup import consent, team_warnings, warnings, work_dir_option
 from shunt.config.load import Config, load_config
 from shunt.config.presets import AGENT_VENDORS
 from shunt.config.settings import by_dotted_key
@@ -155,6 +155,8 @@ def _team(config: Config) -> Iterator[tuple[bool, str]]:
     if workspace:
         name = next((each.name for each in found.shared if each.path == str(workspace.common_dir)), None)
         yield True, f"this repository is shared as {name}" if name else "this repository is not shared"
+        problems = team_warnings(config, str(workspace.common_dir))
+        yield from ((False, warning.removeprefix("Warning: ")) for warning in problems)
 
 
 def _port(config: Config) -> Iterator[tuple[bool, str]]:

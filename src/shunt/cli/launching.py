@@ -13,7 +13,7 @@ from shunt.agents.hooks import BYPASSED
 from shunt.agents.launch import Agent
 from shunt.cli.logs import log_to
 from shunt.cli.output import plain, print_lines
-from shunt.cli.setup import consent, warnings
+from shunt.cli.setup import consent, team_warnings, warnings
 from shunt.config.load import Config
 from shunt.errors import LedgerUnavailable
 from shunt.ledger import queries
@@ -48,7 +48,7 @@ def launch(config: Config, agent: Agent, program: str, args: Sequence[str], *, c
     )
     if not (worktree.arming.armed or launcher.follows_editor):
         _warn([f"Shunt cannot verify or rescue here: {worktree.arming.summary}"])
-    _warn(list(warnings(config)))
+    _warn([*warnings(config), *team_warnings(config, worktree.repository)])
     at_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     ending = launcher.run(
         worktree, at_terminal=at_terminal, until_green=until_green, warn=_warn, progress=_show_progress

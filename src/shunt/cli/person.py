@@ -1,4 +1,4 @@
-"""Keeps a model from giving the feedback that only a person may give."""
+"""Keeps a model from doing what only a person may do."""
 
 import os
 
@@ -6,6 +6,6 @@ from shunt.agents import inside_agent
 from shunt.errors import Forbidden
 
 
-def require_a_person() -> None:
+def require_a_person(act: str = "gives this feedback") -> None:
     if inside_agent(os.environ):
-        raise Forbidden("Only a person gives this feedback, and an agent ran this command. Use your own terminal.")
+        raise Forbidden(f"Only a person {act}, and an agent ran this command. Use your own terminal.")

@@ -12,6 +12,7 @@ from shunt.agents.launch import cannot_start, find_program
 from shunt.cli.setup import strategy_option, work_dir_option
 from shunt.cli.wrappers import adapter_environment
 from shunt.config.load import load_config
+from shunt.config.paths import TEAM_VARIABLE
 from shunt.errors import BadInput
 
 _NAMES = [*AGENTS, *ADAPTERS]
@@ -54,9 +55,9 @@ def command(
         flags = {"--check": check, "--until-green": until_green, "--no-rescue": no_rescue}
         values = {"--work-dir": work_dir, "--strategy": strategy}
         options = [name for name, on in flags.items() if on] + [f"{name}={v}" for name, v in values.items() if v]
-        _become(program, args, adapter_environment(ADAPTERS[kind], options))
+        _become(program, args, {**os.environ, **adapter_environment(ADAPTERS[kind], options)})
     if AGENTS[kind].calls_no_model(args):
-        _become(program, args, {})
+        _become(program, args, {name: value for name, value in os.environ.items() if name != TEAM_VARIABLE})
     # An editor waits for `--version` and the like, so only a session loads the proxy.
     from shunt.cli.launching import launch
 
@@ -67,8 +68,8 @@ def command(
     sys.exit(launch(config, AGENTS[kind], program, args, check=check, until_green=until_green))
 
 
-def _become(program: str, args: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
-    argv, env = [find_program(program), *args], {**os.environ, **variables}
+def _become(program: str, args: Sequence[str], env: Mapping[str, str]) -> NoReturn:
+    argv = [find_program(program), *args]
     try:
         # On Windows, exec ends this process at once, and whoever started it would take the program for finished.
         if os.name == "nt":

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -35,6 +36,28 @@ def setup_lines(config: Config, worktrees: dict[str | None, "Worktree"]) -> Iter
     for agent, worktree in worktrees.items():
         yield f"Capture for {agent}: {worktree.arming.summary}" if agent else f"Capture: {worktree.arming.summary}"
     yield from warnings(config)
+    for repository in {worktree.repository for worktree in worktrees.values()}:
+        yield from team_warnings(config, repository)
+
+
+def team_warnings(config: Config, repository: str | None) -> Iterator[str]:
+    """For a clone that its user may well take to be shared."""
+    if not (config.team_url and repository):
+        return
+    from shunt.ledger.store import Ledger
+    from shunt.ledger.team import local
+    from shunt.verify.origin import project_at
+
+    with Ledger(config.ledger_path) as ledger:
+        here, shares = local.share_at(ledger, repository), local.shares(ledger)
+    project = project_at(Path(repository))
+    if here and project not in here.projects:
+        yield (
+            f"Warning: this folder was shared as {here.name}, but its remote or history has changed, so its new work "
+            "is not sent. Run `shunt team share` or `shunt team unshare` here."
+        )
+    elif not here and (other := next((each for each in shares if project in each.projects), None)):
+        yield f"Warning: this clone of {other.name} is not shared, so no team budget covers it. Run `shunt team share`."
 
 
 def warnings(config: Config) -> Iterator[str]:

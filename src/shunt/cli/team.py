@@ -1,7 +1,6 @@
 """`shunt team`. It imports psycopg only in the commands that connect, so that the rest work without it."""
 
 import math
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,17 +9,17 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from shunt.agents import inside_agent
 from shunt.cli.output import json_option, print_json, print_lines, print_table, safe_json
+from shunt.cli.person import require_a_person
+from shunt.cli.setup import team_warnings
 from shunt.config.load import Config, load_config
-from shunt.errors import BadInput, Forbidden
+from shunt.errors import BadInput
 from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import connect, local
 from shunt.ledger.team.budgets import Period
-from shunt.ledger.team.outbox import rows_after
+from shunt.ledger.team.outbox import Source, rows_after
 from shunt.reports import team_words, words
-from shunt.runtime.team import Shares
 from shunt.verify.origin import clone_at
 from shunt.verify.workspace import find_workspace, git_refusal
 
@@ -28,6 +27,8 @@ if TYPE_CHECKING:
     from shunt.ledger.team.connection import Connection
     from shunt.ledger.team.sync import Synced
     from shunt.reports.team_status import TeamStatus
+
+_DECIDES = "decides this for a team"
 
 
 @click.group()
@@ -54,7 +55,7 @@ def init(time_zone: str | None, as_json: bool) -> None:
 @json_option
 def add(name: str, new_password: bool, as_json: bool) -> None:
     """Add a member, and print their URL. For the database's owner."""
-    _require_a_person()
+    require_a_person(_DECIDES)
     config = load_config()
     with connect(config.team_url) as team:
         from shunt.ledger.team import admin
@@ -73,7 +74,7 @@ def add(name: str, new_password: bool, as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """End a member's access. What they sent stays. For the database's owner."""
-    _require_a_person()
+    require_a_person(_DECIDES)
     with connect(load_config().team_url) as team:
         from shunt.ledger.team import admin
 
@@ -96,7 +97,7 @@ def budget(daily: str | None, monthly: str | None, member: str | None, each_memb
     if (member or each_member) and not limits:
         raise click.UsageError("Say what to set, with --daily or --monthly.")
     if limits:
-        _require_a_person()
+        require_a_person(_DECIDES)
     with connect(load_config().team_url) as team:
         from shunt.ledger.team import admin, totals
 
@@ -113,17 +114,17 @@ def budget(daily: str | None, monthly: str | None, member: str | None, each_memb
 @json_option
 def share(name: str | None, as_json: bool) -> None:
     """Share this repository's outcomes and costs, past and future, and learn from the team's."""
-    _require_a_person()
+    require_a_person(_DECIDES)
     if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise BadInput("--as takes up to 100 letters, digits, dots, dashes and underscores.")
     config, path = load_config(), _this_repository()
     clone, remote = clone_at(Path(path))
-    if not (clone.first_commit or remote):
+    if not clone.marks:
         raise BadInput("With no remote and no first commit, this clone cannot be matched to others. Add a remote.")
     with connect(config.team_url) as team, Ledger(config.ledger_path) as ledger:
         from shunt.ledger.team import repositories
 
-        earlier = next((each for each in Shares().current(ledger) if each.path == path), None)
+        earlier = local.share_at(ledger, path)
         shared = repositories.place(team, path, clone, remote.project if remote else None, name, earlier)
         repositories.register(team, shared)
         if shared != earlier:
@@ -139,11 +140,12 @@ def share(name: str | None, as_json: bool) -> None:
 
 @command.command()
 def unshare() -> None:
-    """Stop sharing this repository, and forget what the team taught of it. What was sent stays."""
-    _require_a_person()
+    """Stop sharing this repository, and stop using what the team taught of it. What was sent stays."""
+    require_a_person(_DECIDES)
     config, path = load_config(), _this_repository()
     with Ledger(config.ledger_path) as ledger:
-        was_shared = local.remove_share(ledger, path)
+        was_shared = local.share_at(ledger, path)
+        local.remove_share(ledger, path)
         Learner(ledger, config).save(ledger)
     print_lines(["This repository is no longer shared." if was_shared else "This repository was not shared."])
 
@@ -155,11 +157,12 @@ def preview(everything: bool) -> None:
     path = _this_repository()
     clone, remote = clone_at(Path(path))
     with Ledger(load_config().ledger_path) as ledger:
-        shared = next((each for each in local.shares(ledger) if each.path == path), None)
+        shared = local.share_at(ledger, path)
         if everything or not shared:
             name = shared.name if shared else remote and remote.project
             _print_line({"name": name, "clone": shared.clone if shared else clone})
-        for row in rows_after(ledger, path, shared.sent.number if shared and not everything else 0):
+        source = shared.source if shared else Source(path, clone.marks)
+        for row in rows_after(ledger, source, shared.sent.number if shared and not everything else 0):
             _print_line(row)
     if not shared:
         print_lines(["None of this is sent until you run `shunt team share` here."], err=True)
@@ -173,6 +176,9 @@ def sync(as_json: bool) -> None:
     with connect(config.team_url) as team, Ledger(config.ledger_path) as ledger:
         synced = _sync(config, ledger, team)
         hint = "" if local.shares(ledger) else " No repository is shared: run `shunt team share` in one."
+    workspace = find_workspace(Path.cwd())
+    for warning in team_warnings(config, str(workspace.common_dir) if workspace else None):
+        print_lines([warning], err=True)
     _say(synced, as_json, _moved(synced) + hint)
 
 
@@ -218,7 +224,7 @@ def _status_notes(found: "TeamStatus") -> Iterator[str]:
 def _sync(config: Config, ledger: Ledger, team: "Connection") -> "Synced":
     from shunt.ledger.team.sync import Sync
 
-    synced = Sync(ledger).run(team, Shares().current(ledger))
+    synced = Sync(ledger).run(team)
     local.save_state(ledger, local.LastSync())
     if synced.received:
         Learner(ledger, config).save(ledger)
@@ -244,11 +250,6 @@ def _dollars(period: Period, text: str) -> float | None:
     ):
         raise BadInput(f"--{period} takes dollars, such as 50 or 12.50, or `none`. It was given {text!r}.")
     return usd
-
-
-def _require_a_person() -> None:
-    if inside_agent(os.environ):
-        raise Forbidden("Only a person decides this for a team, and an agent ran this command. Use your own terminal.")
 
 
 def _say(value: object, as_json: bool, *lines: str) -> None:

@@ -25,8 +25,8 @@ _0002_ATTEMPTS_AND_ROUTES = (
 )
 
 _0003_TEAM = (
-    """CREATE TABLE shares (path TEXT PRIMARY KEY, team TEXT NOT NULL, repository TEXT NOT NULL, name TEXT NOT NULL,
-        clone BLOB NOT NULL, sent INTEGER NOT NULL, sent_event TEXT, received INTEGER NOT NULL, received_event TEXT)""",
+    """CREATE TABLE shares (path TEXT PRIMARY KEY, repository TEXT NOT NULL, share BLOB NOT NULL,
+        sent INTEGER NOT NULL, sent_event TEXT, received INTEGER NOT NULL, received_stamp TEXT)""",
     """CREATE TABLE team_lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, after INTEGER NOT NULL,
         repository TEXT NOT NULL, session TEXT NOT NULL, event TEXT NOT NULL UNIQUE, member TEXT NOT NULL,
         calibration INTEGER NOT NULL, lesson TEXT NOT NULL)""",

@@ -28,6 +28,9 @@ _Sums: TypeAlias = defaultdict[str, Counter[str]]
 
 class Outcomes(Struct):
     turns: Results
+    """Each counts for the route that ended it."""
+    handed_on: int
+    """Attempts that failed, and whose turn another route took over."""
     reactions: Reactions
     saving: Saving | None
     measured: Measurement | None
@@ -104,6 +107,7 @@ class _Group:
         arms = {f"{arm}{part}": sums[arm] for arm in ("routed", "control") for part in ("", "_turns")}
         self.outcomes = Outcomes(
             Results.of(sums["work"]),
+            int(sums["work"]["handed_on"]),
             Reactions.of(sums["work"]),
             saving.saving_of(by_reference, sums["judge"]["paid_usd"]),
             measurement_of(arms),

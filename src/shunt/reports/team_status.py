@@ -37,7 +37,7 @@ def team_status(ledger: Ledger, team: Connection) -> TeamStatus:
         Shared(
             share.name,
             share.path,
-            sum(1 for _ in rows_after(ledger, share.path, look(team, share).sent.number)),
+            sum(1 for _ in rows_after(ledger, share.source, look(team, share).sent.number)),
             local.sessions_received(ledger, share.repository, calibration=False),
             local.sessions_received(ledger, share.repository, calibration=True),
         )

@@ -9,8 +9,18 @@ from shunt.reports.control import SESSIONS_NEEDED, Measurement
 if TYPE_CHECKING:
     from shunt.reports.team_spend import Outcomes
 
-HEADINGS = ("Fixed", "Nothing broke", "Failed", "Unchecked", "Reverted", "Saved, estimated", "Cost ratio, measured")
+HEADINGS = (
+    "Fixed",
+    "Nothing broke",
+    "Failed",
+    "Unchecked",
+    "Handed on",
+    "Reverted",
+    "Saved, estimated",
+    "Cost ratio, measured",
+)
 METHOD = (
+    "A turn counts for the route that ended it. Handed on is work that failed, and that another route took over. "
     "The estimated saving sets each call against the route that the agent asked for. The measured ratio is the cost of "
     "a routed session over that of a control, which stayed on that route at random. It has its 95% interval, takes in "
     f"every day on record, and needs {SESSIONS_NEEDED} sessions of each kind. Only shared repositories are counted."
@@ -25,7 +35,14 @@ def budget(limit: Limit) -> str:
 
 def cells(outcomes: "Outcomes") -> tuple[str, ...]:
     turns, saving = outcomes.turns, outcomes.saving
-    counts = (turns.fixed, turns.nothing_broke, turns.failed, turns.unchecked, outcomes.reactions.reverted)
+    counts = (
+        turns.fixed,
+        turns.nothing_broke,
+        turns.failed,
+        turns.unchecked,
+        outcomes.handed_on,
+        outcomes.reactions.reverted,
+    )
     saved = words.dollars(saving.saved_usd) if saving else "-"
     return (*(f"{number:,}" for number in counts), saved, _measured(outcomes.measured))
 

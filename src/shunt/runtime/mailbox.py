@@ -22,6 +22,7 @@ from shunt.session.commands import Checkout, Command, Observation, Steps
 from shunt.session.inputs import Input, RefreshEnded, TestsFinished, Timer, TimerFired
 from shunt.session.session import Session
 from shunt.verify.assessment import Assessment
+from shunt.verify.origin import project_at
 from shunt.verify.snapshots.edit_times import EditTimes, edit_times
 from shunt.verify.verifier import Verifier
 
@@ -198,11 +199,10 @@ class Mailbox:
     async def _use_worktree(self, root: str | None) -> Checkout:
         self._worktree = self._given_worktree.at(root)
         workspace = self._worktree.arming.workspace
-        return Checkout(
-            self._worktree.root,
-            await asyncio.to_thread(workspace.branch) if workspace else None,
-            self._worktree.baseline,
-        )
+        branch = project = None
+        if workspace:
+            branch, project = await asyncio.to_thread(lambda: (workspace.branch(), project_at(workspace.common_dir)))
+        return Checkout(self._worktree.root, branch, project, self._worktree.baseline)
 
     async def _observe(self, last: Observation | None) -> Observation | None:
         journal, root = self._services.journal, self._worktree.root

@@ -6,16 +6,13 @@ import secrets
 import threading
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shunt.config.load import Config
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import connect, local
-from shunt.ledger.team.clones import Clone
-from shunt.ledger.team.local import LastSync, Share
-from shunt.verify.origin import clone_at
+from shunt.ledger.team.local import LastSync
 
 if TYPE_CHECKING:
     from shunt.ledger.team.connection import Connection
@@ -29,41 +26,12 @@ LAST_SYNC_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
 
-class Shares:
-    """Ends the share of a folder that has come to hold another project, before anything of that one is sent."""
-
-    def __init__(self) -> None:
-        self._checked: set[tuple[str, str, int]] = set()
-
-    def current(self, ledger: Ledger) -> list[Share]:
-        return [share for share in local.shares(ledger) if self._still_holds(ledger, share)]
-
-    def _still_holds(self, ledger: Ledger, share: Share) -> bool:
-        try:
-            state = (share.path, share.repository, Path(share.path, "config").stat().st_mtime_ns)
-        except OSError:
-            # A clone that was deleted can have left work that is still to be sent.
-            return True
-        if state not in self._checked:
-            clone, _ = clone_at(Path(share.path), share.clone.first_commit)
-            if clone == Clone():
-                # git cannot say just now, or the folder holds nothing yet.
-                return False
-            if not clone.likeness(share.clone):
-                local.remove_share(ledger, share.path)
-                log.warning("%s is no longer %s, so it is not shared. See `shunt team share`.", share.path, share.name)
-                return False
-            self._checked.add(state)
-        return True
-
-
 class TeamSync:
     def __init__(self, config: Config) -> None:
         self.trouble: str | None = None
         """Why the last sync failed."""
         self._config = config
         self._name = secrets.token_hex(4)
-        self._shares = Shares()
         self._sync: Sync | None = None
         self._team: Connection | None = None
         self._has_tried, self._stopping = threading.Event(), threading.Event()
@@ -95,9 +63,10 @@ class TeamSync:
         try:
             last = local.load_state(ledger, LastSync)
             # One process syncs for the machine, so that the database has one connection from it.
-            if not report and last.by not in ("", self._name) and abs(time.time() - last.at) < 1.5 * SYNC_SECONDS:
+            is_anothers = last.by not in ("", self._name) and abs(time.time() - last.at) < 1.5 * SYNC_SECONDS
+            if is_anothers and not (report or last.trouble):
                 self._hang_up()
-                self.trouble = last.trouble
+                self.trouble = None
                 return
             self._round(ledger, report)
             trouble = None
@@ -117,7 +86,7 @@ class TeamSync:
         from shunt.ledger.team.sync import Sync
 
         self._sync = self._sync or Sync(ledger)
-        self._sync.run(self._team, self._shares.current(ledger), report=report)
+        self._sync.run(self._team, report=report)
 
     def _hang_up(self) -> None:
         if self._team:

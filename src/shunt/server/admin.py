@@ -28,7 +28,8 @@ def admin_routes(
 
         if flush and "session" in request.match_info:
             await flush()
-        return private_reply(await from_ledger(config.ledger_path, work), "application/json")
+        answered = await from_ledger(config.ledger_path, work, asks_the_team=name == "team-spend")
+        return private_reply(answered, "application/json")
 
     def get(path: str, name: str) -> web.RouteDef:
         async def handler(request: web.Request) -> web.Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,9 @@ from shunt.errors import BadInput
 from shunt.ledger.store import Ledger
 
 Query = TypeVar("Query")
+T = TypeVar("T")
+
+_team_threads = ThreadPoolExecutor(2, "team reports")
 
 PRIVATE_HEADERS = {
     "Cache-Control": "no-store",
@@ -32,12 +36,17 @@ def private_reply(body: bytes, content_type: str, status: int = 200) -> web.Resp
     return web.Response(body=body, status=status, headers={"Content-Type": content_type, **PRIVATE_HEADERS})
 
 
-async def from_ledger(path: Path, work: Callable[[Ledger], bytes]) -> bytes:
+async def in_a_thread(work: Callable[[], T], *, asks_the_team: bool) -> T:
+    """Requests use the default threads too, so a wait for the team's database must not take those."""
+    return await asyncio.get_running_loop().run_in_executor(_team_threads if asks_the_team else None, work)
+
+
+async def from_ledger(path: Path, work: Callable[[Ledger], bytes], *, asks_the_team: bool = False) -> bytes:
     def open_and_work() -> bytes:
         with Ledger(path) as ledger:
             return work(ledger)
 
-    return await asyncio.to_thread(open_and_work)
+    return await in_a_thread(open_and_work, asks_the_team=asks_the_team)
 
 
 def read_query(query: Mapping[str, str], shape: type[Query]) -> Query:

@@ -115,6 +115,7 @@ class FindNeighbours(Command[tuple[Neighbour, ...] | None]):
 class Checkout:
     worktree: str | None
     branch: str | None
+    project: str | None
     baseline: Baseline
 
 

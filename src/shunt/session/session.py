@@ -224,6 +224,7 @@ class Session:
                 repository=self.setup.repository,
                 worktree=checkout.worktree,
                 branch=checkout.branch,
+                project=checkout.project,
                 model_ids=self.setup.config.model_ids(),
             )
         )

@@ -44,9 +44,13 @@ class Clone(Struct, frozen=True, omit_defaults=True):
         return cls(first_commit, *map(_digest, (f"{remote.host}/{remote.path}", remote.path, remote.project)))
 
     @property
-    def new_repository_id(self) -> str:
+    def marks(self) -> tuple[str, ...]:
+        """A session in this clone records one of them as its project."""
+        return tuple(filter(None, (self.address, self.first_commit)))
+
+    def new_repository_id(self, name: str | None) -> str:
         """Two members who each share a project first, as after a restore, come to the same id."""
-        return _digest(f"{self.first_commit} {self.project}" if self.first_commit else f"{self.address}")
+        return _digest(f"{self.first_commit or self.address} {name}")
 
     def likeness(self, other: "Clone") -> int:
         """0 for another project. Projects made from one template share a history, so that alone says least."""

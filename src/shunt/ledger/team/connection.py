@@ -15,7 +15,7 @@ from psycopg.abc import QueryNoTemplate
 from psycopg.conninfo import conninfo_to_dict
 
 from shunt.config.addresses import is_loopback
-from shunt.errors import BadInput, TeamUnavailable
+from shunt.errors import BadInput, NotAMember, TeamUnavailable
 
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 20
@@ -104,6 +104,10 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
+        if isinstance(error, errors.InsufficientPrivilege) and "schema shunt" in str(error):
+            raise NotAMember(
+                "The role in SHUNT_TEAM_URL is not a member. The database's owner runs `shunt team add NAME`."
+            ) from None
         raise TeamUnavailable(_explain(error)) from None
 
 
@@ -112,8 +116,6 @@ def _explain(error: psycopg.Error) -> str:
     match error:
         case errors.UndefinedTable() | errors.InvalidSchemaName() | errors.UndefinedFunction():
             return "The team's database is not set up. Its owner runs `shunt team init`."
-        case errors.InsufficientPrivilege() if "schema shunt" in said:
-            return "The role in SHUNT_TEAM_URL is not a member. The database's owner runs `shunt team add NAME`."
         case errors.InsufficientPrivilege():
             return f"The team's database refused: {said}. Use the URL of the role that owns it."
     if "does not support SSL" in said:
@@ -130,13 +132,18 @@ def _parse(url: str | None) -> dict[str, Any]:
         with suppress(psycopg.Error, UnicodeError):
             given = conninfo_to_dict(url)
     if not given or not re.fullmatch(r"[\d,]*", given.get("port", "")):
-        raise BadInput(f"SHUNT_TEAM_URL is not like {_SHAPE}. In a password, write @ as %40, / as %2F and % as %25.")
+        raise BadInput(
+            f"SHUNT_TEAM_URL is not like {_SHAPE}. It must begin just so, and have only libpq's own options. "
+            "In a password, write @ as %40, / as %2F and % as %25."
+        )
     return given
 
 
 def _usual(given: dict[str, Any]) -> dict[str, Any]:
     usual = {"connect_timeout": CONNECT_SECONDS, "application_name": "shunt", "client_encoding": "utf8"}
-    hosts = (given.get("host") or os.environ.get("PGHOST", "")).split(",")
+    hosts = ",".join(given.get(key) or os.environ.get(f"PG{key.upper()}", "") for key in ("host", "hostaddr")).split(
+        ","
+    )
     # libpq's own default falls back to plain text without a word.
     if "PGSSLMODE" not in os.environ and not all(map(_is_this_machine, hosts)):
         usual["sslmode"] = "require"

@@ -5,9 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from shunt.ledger.store import Ledger
 from shunt.ledger.team.clones import Clone
+from shunt.ledger.team.outbox import SESSION_DIGITS, Source
 
 LESSONS_KEPT = 40_000
 """Of each repository, beside its calibrations. Twice what a join fetches, so that one after a restore finds repeats."""
@@ -17,10 +19,10 @@ State = TypeVar("State", bound=Struct)
 
 
 class Mark(NamedTuple):
-    """How far a sync has come, and the event by which to tell whether the database still holds all up to there."""
+    """How far a sync has come, and an id by which to tell whether the database still holds all up to there."""
 
     number: int = 0
-    event: str | None = None
+    id: str | None = None
 
 
 class Share(Struct, frozen=True):
@@ -31,8 +33,17 @@ class Share(Struct, frozen=True):
     """Its id in that team."""
     name: str
     clone: Clone
+    projects: tuple[str, ...]
+    """The marks that the clone has had. A session at this path with any other was in another project."""
     sent: Mark = Mark()
     received: Mark = Mark()
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self.projects)
+
+
+_decode_share = msgspec.json.Decoder(Share).decode
 
 
 class Received(NamedTuple):
@@ -61,10 +72,12 @@ class LastSync(Struct, frozen=True):
 
 
 def shares(ledger: Ledger) -> list[Share]:
-    return [
-        Share(path, team, repository, name, msgspec.json.decode(clone, type=Clone), Mark(*marks[:2]), Mark(*marks[2:]))
-        for path, team, repository, name, clone, *marks in ledger.db.execute("SELECT * FROM shares ORDER BY path")
-    ]
+    rows = ledger.db.execute("SELECT share, sent, sent_event, received, received_stamp FROM shares ORDER BY path")
+    return [replace(_decode_share(share), sent=Mark(*marks[:2]), received=Mark(*marks[2:])) for share, *marks in rows]
+
+
+def share_at(ledger: Ledger, path: str) -> Share | None:
+    return next((each for each in shares(ledger) if each.path == path), None)
 
 
 def shared_paths(ledger: Ledger) -> dict[str, str]:
@@ -73,16 +86,13 @@ def shared_paths(ledger: Ledger) -> dict[str, str]:
 
 
 def add_share(ledger: Ledger, share: Share) -> None:
-    values = (share.path, share.team, share.repository, share.name, msgspec.json.encode(share.clone))
-    ledger.db.execute("REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *values, *share.sent, *share.received)
+    values = (share.path, share.repository, msgspec.json.encode(share), *share.sent, *share.received)
+    ledger.db.execute("REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
 
 
-def remove_share(ledger: Ledger, path: str) -> bool:
-    with ledger.transaction():
-        was_shared = bool(ledger.db.value("SELECT 1 FROM shares WHERE path = ?", path))
-        ledger.db.execute("DELETE FROM shares WHERE path = ?", path)
-        ledger.db.execute("DELETE FROM team_lessons WHERE repository NOT IN (SELECT repository FROM shares)")
-    return was_shared
+def remove_share(ledger: Ledger, path: str) -> None:
+    """Its lessons stay, unused. If they came in again, a router's checkpoint from before would learn them twice."""
+    ledger.db.execute("DELETE FROM shares WHERE path = ?", path)
 
 
 def note_own_sessions(ledger: Ledger, keys: Iterable[str]) -> None:
@@ -101,17 +111,17 @@ def move_sent(ledger: Ledger, share: Share, old: Mark, new: Mark) -> bool:
         return bool(ledger.db.value("SELECT changes()"))
 
 
-def store(ledger: Ledger, share: Share, lessons: Sequence[Received], mark: Mark, session_digits: int) -> int:
+def store(ledger: Ledger, share: Share, lessons: Sequence[Received], mark: Mark) -> int:
     """Returns how many were new."""
     db, repository = ledger.db, share.repository
     insert = """INSERT OR IGNORE INTO team_lessons (after, repository, session, event, member, calibration, lesson)
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE NOT EXISTS (SELECT 1 FROM team_own_sessions WHERE key = ?3)"""
     with ledger.transaction():
-        db.execute("UPDATE shares SET (received, received_event) = (?, ?) WHERE repository = ?", *mark, repository)
+        db.execute("UPDATE shares SET (received, received_stamp) = (?, ?) WHERE repository = ?", *mark, repository)
         if not db.value("SELECT changes()"):
             return 0
         after, before = ledger.position(), lessons_position(ledger)
-        db.execute_many(insert, [(after, repository, each.event[:session_digits], *each) for each in lessons])
+        db.execute_many(insert, [(after, repository, each.event[:SESSION_DIGITS], *each) for each in lessons])
         return int(db.value("SELECT count(*) FROM team_lessons WHERE id > ?", before))
 
 

@@ -4,11 +4,12 @@ from collections import Counter
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from shunt.errors import BadInput
 from shunt.ledger.team.clones import Clone
 from shunt.ledger.team.connection import Connection
-from shunt.ledger.team.local import Share
+from shunt.ledger.team.local import Mark, Share
 from shunt.ledger.team.schema import check_schema
 
 
@@ -25,18 +26,21 @@ def place(
 ) -> Share:
     """Writes nothing. `asked` names a repository to join, or else a new one. `project` is the remote's last part."""
     team_id, known = check_schema(team), names(team)
-    if earlier and earlier.team == team_id:
-        if asked not in (None, earlier.name, known.get(earlier.repository)):
-            raise BadInput(f"This repository is already shared as {earlier.name}, and what it has sent stays there.")
-        return earlier
-    matches = {id_ for id_, name in known.items() if name == asked} or clone.best_matches(_clones(team))
+    # A remote can be renamed, and a history rewritten, but hardly both at once.
+    if earlier and not set(earlier.projects) & set(clone.marks):
+        earlier = None
+    projects = tuple(dict.fromkeys([*(earlier.projects if earlier else ()), *clone.marks]))
+    if earlier and earlier.team == team_id and asked in (None, earlier.name, known.get(earlier.repository)):
+        sent = earlier.sent if projects == earlier.projects else Mark()
+        return replace(earlier, clone=clone, projects=projects, sent=sent)
+    matches = {id_ for id_, name in known.items() if name == asked} if asked else clone.best_matches(_clones(team))
     if len(matches) > 1:
         choices = " and ".join(sorted(known[id_] for id_ in matches))
         raise BadInput(f"This clone could be of {choices}. Say which with --as NAME.")
-    repository = matches.pop() if matches else clone.new_repository_id
+    repository = matches.pop() if matches else clone.new_repository_id(asked or project)
     # A folder's name is part of a path, so it is no default.
     name = known.get(repository) or asked or project or f"project-{repository[:6]}"
-    return Share(path, team_id, repository, name, clone)
+    return Share(path, team_id, repository, name, clone, projects)
 
 
 def register(team: Connection, share: Share) -> None:

@@ -11,7 +11,7 @@ _SUMS_1 = (
     *("calls", "unknown_calls", "paid_usd", "subscription_usd", "assumed_usd", "latency_ms"),
     *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "long_cache_write_tokens"),
     *("refresh_tokens", "refresh_saved_usd"),
-    *("fixed", "nothing_broke", "failed", "unchecked", "no_change", "kept", "reverted", "outranked"),
+    *("fixed", "nothing_broke", "failed", "unchecked", "no_change", "handed_on", "kept", "reverted", "outranked"),
     *("compared_calls", "compared_usd", "reference_usd", "failed_reference_usd", "uncompared"),
     *("sessions", "unknown", "weight", "squared_weight", "usd", "squared_usd"),
 )
@@ -76,6 +76,7 @@ CREATE TABLE shunt.lessons (
     number bigint NOT NULL,
     event uuid NOT NULL,
     calibration boolean NOT NULL,
+    stamp uuid NOT NULL DEFAULT gen_random_uuid(),  -- differs if a restore led to the event being sent again
     PRIMARY KEY (repository, number)
 );
 CREATE INDEX ON shunt.lessons (repository, number) WHERE calibration;
@@ -135,7 +136,11 @@ REVOKE ALL ON FUNCTION shunt.take_in FROM PUBLIC;
 CREATE FUNCTION shunt.note_sync(machine text, version text, received jsonb) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO shunt.machines VALUES (session_user, $1, $2, $3, now())
-    ON CONFLICT (member, id) DO UPDATE SET (version, received, synced_at) = ($2, $3, now())
+    ON CONFLICT (member, id) DO UPDATE SET (version, received, synced_at) = ($2, $3, now());
+    -- CI is a new machine each time.
+    DELETE FROM shunt.machines WHERE member = session_user AND id NOT IN (
+        SELECT id FROM shunt.machines WHERE member = session_user ORDER BY synced_at DESC LIMIT 10
+    )
 $$;
 
 ALTER TABLE shunt.events ENABLE ROW LEVEL SECURITY;

@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from shunt import __version__
-from shunt.errors import TeamUnavailable
+from shunt.errors import NotAMember, TeamUnavailable
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import local, repositories, totals
 from shunt.ledger.team.budgets import Standing, own_usd
 from shunt.ledger.team.connection import Connection
 from shunt.ledger.team.local import Mark, Received, Share
-from shunt.ledger.team.outbox import SESSION_DIGITS, Outbox, Row
+from shunt.ledger.team.outbox import SESSION_DIGITS, Outbox, Row, Source
 from shunt.ledger.team.schema import check_schema
 
 LESSONS_FETCHED = local.LESSONS_KEPT // 2
@@ -27,7 +27,7 @@ _PAGE = 2000
 _LOOK = """SELECT EXISTS (SELECT FROM shunt.clones WHERE repository = %(repository)s),
     %(sent)s::uuid IS NULL OR EXISTS (SELECT FROM shunt.events WHERE id = %(sent)s),
     %(received)s::uuid IS NOT DISTINCT FROM
-        (SELECT event FROM shunt.lessons WHERE repository = %(repository)s AND number = %(number)s),
+        (SELECT stamp FROM shunt.lessons WHERE repository = %(repository)s AND number = %(number)s),
     (SELECT coalesce(max(number), 0) FROM shunt.lessons WHERE repository = %(repository)s)"""
 # If the batch before this one is gone, adding this one would hide the gap for good.
 _SEND = """WITH whole AS (
@@ -42,8 +42,8 @@ _SEND = """WITH whole AS (
         ON CONFLICT (id) DO NOTHING RETURNING 1
     )
     SELECT (SELECT count(*) FROM added) FROM whole"""
-_FETCH = """SELECT number, replace(event::text, '-', ''), member, events.calibration, lesson::text FROM (
-        SELECT number, event FROM shunt.lessons WHERE repository = %s AND number > %s AND number <= %s {}
+_FETCH = """SELECT number, stamp::text, replace(event::text, '-', ''), member, events.calibration, lesson::text FROM (
+        SELECT number, stamp, event FROM shunt.lessons WHERE repository = %s AND number > %s AND number <= %s {}
     ) AS wanted JOIN shunt.events ON id = event ORDER BY number"""
 _FETCH_ALL = _FETCH.format(f"ORDER BY number LIMIT {_PAGE}").encode()
 _FETCH_CALIBRATIONS = _FETCH.format(f"AND calibration ORDER BY number DESC LIMIT {LESSONS_FETCHED}").encode()
@@ -75,15 +75,15 @@ class Sync:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._machine = sha256(f"{socket.gethostname()} {ledger.path}".encode(errors="replace")).hexdigest()[:8]
-        self._outboxes: dict[str, Outbox] = {}
+        self._outboxes: dict[Source, Outbox] = {}
         self._unpruned = 0
         self._reported_at = -float("inf")
 
-    def run(self, team: Connection, shares: Sequence[Share], *, report: bool = True) -> Synced:
+    def run(self, team: Connection, *, report: bool = True) -> Synced:
         """Without `report`, the team is told of this sync only once a minute."""
         ledger, synced = self._ledger, Synced()
-        team_id = check_schema(team)
-        shares = [share for share in shares if share.team == team_id]
+        team_id, every_share = self._sign_in(team), local.shares(ledger)
+        shares = [share for share in every_share if share.team == team_id]
         paths = tuple(share.path for share in shares)
         with ledger.snapshot():
             position, own = ledger.position(), own_usd(ledger, paths)
@@ -100,16 +100,29 @@ class Sync:
             local.save_state(ledger, standing)
         if report or time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._report(team, team_id)
+        if every_share and not shares:
+            raise TeamUnavailable(
+                "This machine's repositories were shared with another database, so nothing is sent to this one. "
+                "Run `shunt team share` in each."
+            )
         return synced
 
+    def _sign_in(self, team: Connection) -> str:
+        try:
+            return check_schema(team)
+        except NotAMember:
+            # Nothing else could ever lift the limits that this machine knows.
+            local.save_state(self._ledger, Standing())
+            raise
+
     def _send(self, team: Connection, share: Share, mark: Mark, until: int) -> int:
-        outbox, stored, sent = self._outboxes.setdefault(share.path, Outbox(share.path)), share.sent, 0
+        outbox, stored, sent = self._outboxes.setdefault(share.source, Outbox(share.source)), share.sent, 0
         while mark.number < until:
             rows, position = outbox.read(self._ledger, mark.number, until)
             if rows:
                 local.note_own_sessions(self._ledger, {row.id[:SESSION_DIGITS] for row in rows})
-                sent += send(team, share.repository, rows, mark.event)
-            mark = Mark(position, rows[-1].id if rows else mark.event)
+                sent += send(team, share.repository, rows, mark.id)
+            mark = Mark(position, rows[-1].id if rows else mark.id)
             if not local.move_sent(self._ledger, share, stored, mark):
                 break
             stored = mark
@@ -119,8 +132,8 @@ class Sync:
         received, start = 0, max(after, latest - LESSONS_FETCHED)
         rows = team.execute(_FETCH_CALIBRATIONS, [share.repository, after, start]) if start > after else []
         while start < latest and (page := team.execute(_FETCH_ALL, [share.repository, start, latest])):
-            mark, lessons = Mark(*page[-1][:2]), [Received(*row[1:]) for row in (*rows, *page)]
-            received += local.store(self._ledger, share, lessons, mark, SESSION_DIGITS)
+            mark, lessons = Mark(*page[-1][:2]), [Received(*row[2:]) for row in (*rows, *page)]
+            received += local.store(self._ledger, share, lessons, mark)
             rows, start = [], mark.number
         self._unpruned -= received
         if self._unpruned < 0:
@@ -139,7 +152,7 @@ class Sync:
 
 
 def look(team: Connection, share: Share) -> Held:
-    marks = {"sent": share.sent.event, "received": share.received.event, "number": share.received.number}
+    marks = {"sent": share.sent.id, "received": share.received.id, "number": share.received.number}
     [(is_known, has_sent, has_received, latest)] = team.execute(_LOOK, marks | {"repository": share.repository})
     return Held(is_known, share.sent if has_sent else Mark(), share.received.number if has_received else 0, latest)
 

@@ -1,7 +1,6 @@
 """What each event of a session adds to the team's totals. It holds only numbers, routes and times."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from random import Random
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -26,7 +25,8 @@ class Place(NamedTuple):
 
 
 Sums: TypeAlias = dict[Place, dict[str, float]]
-_Amounts: TypeAlias = Iterator[tuple[Place, Mapping[str, float]]]
+_Amount: TypeAlias = tuple[Place, Mapping[str, float]]
+_Amounts: TypeAlias = Iterator[_Amount]
 
 
 class Tally:
@@ -49,7 +49,7 @@ class Tally:
             amounts += [(place, {name: -n for name, n in sums.items()}) for place, sums in self._counted.items()]
             self._counted = _added(self._standing())
             amounts += self._counted.items()
-        return _added(iter(amounts))
+        return _added(amounts)
 
     def add_sent(self, events: list[Event]) -> None:
         """Catches up on events that the team already has."""
@@ -68,8 +68,8 @@ class Tally:
             case Call(kind="main", decision_id=str(decision_id)) if decision_id not in self._called:
                 self._called.add(decision_id)
                 self._routes[decision_id], recount = Route(event.model, event.effort), True
-        for turn in range(len(self._turns) + 1, summary.turns + 1):
-            self._turns[turn] = event.at, next(reversed(self._routes), None)
+        if summary.turns:
+            self._turns.setdefault(summary.turns, (event.at, next(reversed(self._routes), None)))
         return recount, repriced
 
     def _own_amounts(self, event: Event, repriced: Repriced | None) -> _Amounts:
@@ -105,6 +105,9 @@ class Tally:
             yield self._place(outcome.decision_id if outcome else decision_id, turn), {result: 1}
             if drawn:
                 yield drawn, {result: 1}
+        for outcome in summary.attempts.outcomes:
+            if outcome.verdict == "fail" and outcome is not by_turn[outcome.turn]:
+                yield self._place(outcome.decision_id, outcome.turn), {"handed_on": 1}
         for attempt in summary.attempts.reacted:
             yield self._place(attempt.decision_id, attempt.turn), {reaction_key(attempt): 1}
         for lost in summary.repricing.failed(summary.attempts):
@@ -128,11 +131,12 @@ class Tally:
         return Route(drawn.model, drawn.effort or served.effort)
 
 
-def _added(amounts: _Amounts) -> Sums:
+def _added(amounts: Iterable[_Amount]) -> Sums:
     """Without what comes to nothing."""
-    total: defaultdict[Place, defaultdict[str, float]] = defaultdict(lambda: defaultdict(int))
+    total: Sums = {}
     for place, sums in amounts:
+        here = total.setdefault(place, {})
         for name, amount in sums.items():
-            total[place][name] += amount
-    left = {place: {name: amount for name, amount in sums.items() if amount} for place, sums in total.items()}
-    return {place: sums for place, sums in left.items() if sums}
+            if left := here.pop(name, 0) + amount:
+                here[name] = left
+    return {place: sums for place, sums in total.items() if sums}

@@ -17,13 +17,13 @@ _RESULTS = ("fixed", "nothing_broke", "failed", "unchecked", "no_change")
 _OF_WORK = (
     *Spend.__struct_fields__,
     *_RESULTS,
-    *("kept", "reverted", "outranked", "refresh_saved_usd", "uncompared"),
+    *("handed_on", "kept", "reverted", "outranked", "refresh_saved_usd", "uncompared"),
     *("compared_calls", "compared_usd", "reference_usd", "failed_reference_usd"),
 )
 _OF_AN_ARM = ("sessions", "unknown", "weight", "squared_weight", "usd", "squared_usd", *_RESULTS)
 
 _LIMITS = """WITH periods AS (
-        SELECT period, date_trunc(unit, today)::date AS first_day,
+        SELECT period, today::date, date_trunc(unit, today)::date AS first_day,
             extract(epoch FROM ((date_trunc(unit, today) + ('1 ' || unit)::interval) AT TIME ZONE time_zone) - now())
                 AS seconds_left
         FROM shunt.team, LATERAL (SELECT now() AT TIME ZONE time_zone AS today) AS clock,
@@ -37,8 +37,8 @@ _LIMITS = """WITH periods AS (
         )
     )
     SELECT name, period, usd, coalesce(CASE WHEN name IS NULL
-            THEN (SELECT sum(usd) FROM shunt.paid WHERE day >= first_day)
-            ELSE (SELECT sum(usd) FROM shunt.paid WHERE day >= first_day AND member = name)
+            THEN (SELECT sum(usd) FROM shunt.paid WHERE day BETWEEN first_day AND today)
+            ELSE (SELECT sum(usd) FROM shunt.paid WHERE day BETWEEN first_day AND today AND member = name)
         END, 0), seconds_left::float8
     FROM limits JOIN periods USING (period) ORDER BY name NULLS FIRST, period"""
 _MACHINES = """SELECT name, id, version, extract(epoch FROM now() - synced_at)::float8, (

@@ -6,7 +6,7 @@ from pathlib import Path
 from aiohttp import web
 
 from shunt.config.load import Config
-from shunt.server.offload import private_reply
+from shunt.server.offload import in_a_thread, private_reply
 
 PAGES = {
     "/": "overview",
@@ -38,7 +38,7 @@ def dashboard_routes(config: Config, *, accept_feedback: bool, notice: str | Non
             return render_page(name, config, session, request.query, accept_feedback=accept_feedback, notice=notice)
 
         async def handler(request: web.Request) -> web.Response:
-            status, html = await asyncio.to_thread(render, request)
+            status, html = await in_a_thread(lambda: render(request), asks_the_team=name == "team")
             return private_reply(html, "text/html; charset=utf-8", status)
 
         return web.get(path, handler)
