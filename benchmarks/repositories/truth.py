@@ -1,4 +1,4 @@
-"""The verdict that docs/verdicts.md makes due, worked out from the project's own commands alone."""
+"""The verdict that docs/reference/verdicts.md makes due, worked out from the project's own commands alone."""
 
 import re
 
