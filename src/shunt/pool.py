@@ -32,21 +32,29 @@ class Pricing(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     """List prices in USD per million tokens. A missing cache price means the input price."""
 
     input_cost_per_1m: float
+    """The price of uncached input."""
     output_cost_per_1m: float
+    """The price of output."""
     cache_read_cost_per_1m: float | None = None
+    """The price of cache reads. If unset, the input price."""
     cache_write_cost_per_1m: float | None = None
+    """The price of cache writes. If unset, the input price."""
     long_cache_write_cost_per_1m: float | None = None
+    """The price of cache writes with the provider's longer lifetime. If unset, the write price."""
     long_context_tokens: int | None = None
     """A prompt above this size pays the two factors below on the whole call."""
     long_context_input_factor: float = 1.0
+    """Multiplies the input prices of such a call."""
     long_context_output_factor: float = 1.0
+    """Multiplies the output price of such a call."""
     fast_factor: float | None = None
-    """On every token, for a reply in fast mode or on OpenAI's priority tier. None leaves such a call's cost unknown,
-    as it does for the next three."""
+    """Multiplies all prices in fast mode or on OpenAI's priority tier. If unset, such a call's cost is unknown."""
     flex_factor: float | None = None
+    """The same for OpenAI's flex tier."""
     us_only_factor: float | None = None
-    """For Anthropic's `inference_geo: us`."""
+    """The same for Anthropic's `inference_geo: us`."""
     web_search_cost_per_1k: float | None = None
+    """US dollars per 1,000 of the provider's own web searches. If unset, a call with one has an unknown cost."""
 
 
 class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -71,7 +79,7 @@ class Quirks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     tools_need_responses: bool = False
     """Its Chat endpoint refuses tools beside reasoning, so a Chat request with tools is sent through Responses."""
     chat_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The only name it takes for the output limit. None keeps the agent's, and translates to `max_tokens`."""
+    """The only name it takes for the output limit. If unset, the agent's is kept, or `max_tokens` in translation."""
     chat_stream_usage: bool = True
     """Whether it takes `stream_options.include_usage`."""
     chat_reasoning: Literal["returned", "required", "refused"] = "returned"
@@ -122,23 +130,34 @@ class Prior(Struct, frozen=True):
 class Model(Struct, frozen=True):
     name: str
     provider: Provider
+    """The preset, or the entry of `providers:`, that serves it."""
     model_id: str
+    """The provider's id for it."""
     pricing: Pricing | None = None
+    """Its list prices."""
     context_window: int | None = None
+    """Its context window, in tokens."""
     max_output_tokens: int | None = None
+    """Its longest reply, in tokens."""
     family: str | None = None
+    """Its group in `shunt report`. A family that Shunt knows also implies a `default_effort`."""
     efforts: tuple[str, ...] | None = None
-    """The levels it accepts, weakest first. Empty when it takes no effort; None when that is unknown."""
+    """The effort levels it accepts, of `none`, `minimal`, `low`, `medium`, `high`, `xhigh` and `max`. Empty if it takes
+    no effort, and unset if that is unknown."""
     default_effort: str | None = None
+    """Its usual effort, which is raised or lowered for a prompt that is rated hard or easy."""
     thinking: tuple[Thinking, ...] | None = None
-    """The Messages `thinking.type` values it accepts. None when that is unknown."""
+    """The Messages `thinking.type` values it accepts. Unset if that is unknown."""
     vision: bool = True
+    """Whether it takes images. If not, routing avoids it for requests that have them."""
     tools: bool = True
+    """Whether it can call tools. If not, routing avoids it for requests that have them."""
     system_messages: bool | None = None
-    """Whether it takes a system message after the conversation has begun. False: such a message becomes user text.
-    None, unknown: it passes in the same dialect, and becomes user text when translated into Messages or Chat."""
+    """Whether it takes a system message after the conversation has begun. If false, such a message becomes user text.
+    If unset, that happens only in translation into Messages or Chat."""
     message_effort: bool | None = None
-    """Whether it takes an effort on a message (Messages) or in a `configuration_update` (Responses). None: unknown."""
+    """Whether its effort can change in mid-conversation: on a message (Messages) or in a `configuration_update`
+    (Responses). Unset if that is unknown."""
     sampling: bool = True
     """Whether it takes `temperature`, `top_p` and `top_k`."""
     prefill: bool = True

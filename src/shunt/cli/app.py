@@ -16,32 +16,32 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 COMMANDS = {
-    "run": "Start a coding agent through Shunt, with verify and rescue.",
-    "start": "Serve any client.",
-    "demo": "Watch the whole loop on scripted models, with no key.",
+    "run": "Start a coding agent through Shunt.",
+    "start": "Run Shunt as a server for any agent or SDK.",
+    "demo": "See Shunt at work on scripted models, with no key.",
     "calibrate": "Measure the routes on this repository's own history.",
     "verify": "Check the working tree with the repository's tests.",
     "sessions": "List recent sessions.",
-    "explain": "Tell what a session was given, why, and how it went.",
+    "explain": "Show a session's route, why it was chosen, and the result.",
     "diff": "Print what a session changed, as a patch.",
-    "undo": "Put back what a session changed.",
+    "undo": "Revert the file changes that a session made.",
     "close": "Close a session now and wait for its verdict.",
-    "status": "Print one line on this worktree's latest session.",
+    "status": "Print the latest session's route, cost and verdict.",
     "flag": "Give your own verdict on a session.",
-    "rate": "Say whether a route was the right size.",
+    "rate": "Say whether a route was too strong, too weak or right.",
     "review": "Flag and rate recent sessions, one key each.",
-    "escalate": "Show the ladder's state and the next decision.",
-    "health": "Show whether the loop is learning.",
+    "escalate": "Show recent failures and the next session's route.",
+    "health": "Show whether Shunt gets enough results to learn from.",
     "spend": "Show where the money went.",
     "team": "Share learning, spend and budgets with a team.",
-    "report": "Show the allocation report.",
+    "report": "Show whether routes were too strong, too weak or right.",
     "dashboard": "Open the dashboard.",
-    "export": "Write the ledger as JSONL.",
-    "replay": "Compare strategies on an outcome matrix.",
-    "import": "Seed the ledger from an outcome matrix.",
+    "export": "Write Shunt's records as JSON lines.",
+    "replay": "Compare routing strategies on recorded results.",
+    "import": "Import recorded results for routing to learn from.",
     "reindex": "Embed the stored tasks again, for kNN.",
-    "init": "Write a commented config from the keys at hand.",
-    "models": "List the pool with prices and health.",
+    "init": "Write starter config files for the API keys you have.",
+    "models": "List the models that Shunt can choose from.",
     "doctor": "Check the set-up.",
 }
 
@@ -106,4 +106,4 @@ def _refuse(message: str) -> NoReturn:
 )
 @click.version_option(__version__, message="shunt %(version)s")
 def app() -> None:
-    """Route coding agents to the cheapest model that gets the tests to pass."""
+    """Route coding agents to cheaper models, and check their work with your tests."""

@@ -68,14 +68,20 @@ def _finite(context: click.Context, parameter: click.Parameter, value: float | N
 
 @click.command()
 @click.option("--list", "only_list", is_flag=True, help="Only find the tasks. That costs nothing.")
-@click.option("--agent", type=click.Choice(list(HEADLESS)), help="By default, the last one used, or the one installed.")
-@click.option("--tasks", type=click.IntRange(1), default=30, show_default=True, metavar="N", help="How many to use.")
+@click.option(
+    "--agent",
+    type=click.Choice(list(HEADLESS)),
+    help="The agent to run. By default, the last one used, or the one installed.",
+)
+@click.option(
+    "--tasks", type=click.IntRange(1), default=30, show_default=True, metavar="N", help="How many past commits to use."
+)
 @click.option(
     "--routes",
     multiple=True,
     callback=_names,
     metavar="R,...",
-    help="Each MODEL or MODEL:EFFORT. By default, the reference and a few promising routes.",
+    help="Each MODEL or MODEL:EFFORT. By default, the agent's own route and a few promising ones.",
 )
 @click.option(
     "--max-usd", type=click.FloatRange(0), callback=_finite, metavar="X", help="A hard limit on what it spends."
@@ -87,11 +93,13 @@ def _finite(context: click.Context, parameter: click.Parameter, value: float | N
     default=30,
     show_default=True,
     metavar="X",
-    help="For one run.",
+    help="The time limit for one run of the agent.",
 )
-@click.option("--jobs", type=click.IntRange(1, 32), default=4, show_default=True, metavar="N", help="Runs at once.")
+@click.option(
+    "--jobs", type=click.IntRange(1, 32), default=4, show_default=True, metavar="N", help="How many agents run at once."
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Write a matrix for `shunt replay`.")
+@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Save the results for `shunt replay`.")
 @work_dir_option
 @json_option
 def command(**given: Any) -> None:

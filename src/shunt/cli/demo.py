@@ -15,7 +15,7 @@ After each edit the model says that all the tests pass. Shunt runs them instead.
 @click.command()
 @click.option("--dashboard/--no-dashboard", default=None, help="Open the dashboard at the end, without asking.")
 def command(dashboard: bool | None) -> None:
-    """Watch the whole loop with no key: scripted models, real tests and throwaway data."""
+    """See Shunt route, test and rescue on scripted models. It needs no key and keeps nothing."""
     click.echo(INTRODUCTION)
     with tempfile.TemporaryDirectory(prefix="shunt-demo-") as folder:
         config = Story(Path(folder).resolve(), click.echo).play()

@@ -35,11 +35,33 @@ class Check(Struct):
 
 @click.command()
 @work_dir_option
-@click.option("--live", is_flag=True, help="Instead, make a few small calls on each route. It asks first.")
-@click.option("--agent", "agents", type=click.Choice(list(AGENTS)), multiple=True, help="By default, all on PATH.")
-@click.option("--dialect", "dialects", type=click.Choice(get_args(Dialect)), multiple=True, help="For another client.")
-@click.option("--routes", multiple=True, metavar="R,...", help="Each MODEL or MODEL:EFFORT. By default, the pool.")
-@click.option("--max-seconds", type=click.IntRange(1, 3600), metavar="N", help="For one call.  [default: 60]")
+@click.option("--live", is_flag=True, help="Test each route with a few small, paid calls. It asks first.")
+@click.option(
+    "--agent",
+    "agents",
+    type=click.Choice(list(AGENTS)),
+    multiple=True,
+    help="With --live, the agent whose routes to test. Repeatable. By default, all on PATH.",
+)
+@click.option(
+    "--dialect",
+    "dialects",
+    type=click.Choice(get_args(Dialect)),
+    multiple=True,
+    help="With --live, test for another client that uses this API format. Repeatable.",
+)
+@click.option(
+    "--routes",
+    multiple=True,
+    metavar="R,...",
+    help="With --live, test only these, each MODEL or MODEL:EFFORT. By default, every model.",
+)
+@click.option(
+    "--max-seconds",
+    type=click.IntRange(1, 3600),
+    metavar="N",
+    help="With --live, the time limit for one call.  [default: 60]",
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
 @json_option
 def command(work_dir: str | None, live: bool, as_json: bool, **for_live: Any) -> None:

@@ -25,7 +25,7 @@ from shunt.reports.words import count, some
 @models_option
 @json_option
 def command(folder: Path, models: str | None, as_json: bool) -> None:
-    """Seed the ledger from the outcome matrix in DIR. Outcomes that it already holds are skipped."""
+    """Import the recorded results in DIR for routing to learn from. Those imported before are skipped."""
     config = load_config()
     pool = config.custom_pool or Pool.of(model for vendor in DEFAULT_POOLS for model in config.pool(vendor).models)
     matrix = chosen_matrix(folder, models).named_as_in(pool)

@@ -19,10 +19,10 @@ JUDGE_OFFER = (
 
 
 @click.command()
-@click.option("--judge/--no-judge", default=None, help="Have the pool's cheapest model judge each turn's depth.")
+@click.option("--judge/--no-judge", default=None, help="Have the pool's cheapest model rate how hard each prompt is.")
 @json_option
 def command(judge: bool | None, as_json: bool) -> None:
-    """Write a commented config from the keys at hand. It never overwrites a file and never writes a key."""
+    """Write starter config files for the API keys you have. It never overwrites a file and never writes a key."""
     folder = paths.config_dir()
     vendors = vendors_with_keys(paths.variables(os.environ))
     keys = [str(PRESETS[vendor].api_key_env_var) for vendor in vendors]

@@ -18,7 +18,7 @@ from shunt.upstream.embedder import Embedder
 @click.option("--clear", is_flag=True, help="Delete every stored task text and embedding instead.")
 @json_option
 def command(clear: bool, as_json: bool) -> None:
-    """Embed the stored tasks that the current model has not. If interrupted, it goes on from there next time."""
+    """Embed the stored tasks with the current kNN model. If interrupted, it resumes next time."""
     config = load_config()
     with Ledger(config.ledger_path) as ledger:
         stored = tasks.count_tasks(ledger)

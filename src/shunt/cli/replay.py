@@ -21,7 +21,7 @@ from shunt.routing.settings import KnnSettings
 if TYPE_CHECKING:
     from shunt.reports.replay.similar import SimilarTasks
 
-models_option = click.option("--models", metavar="A,B", help="Use only these models of the matrix.")
+models_option = click.option("--models", metavar="A,B", help="Use only the results of these models.")
 
 
 @click.command()
@@ -42,7 +42,9 @@ models_option = click.option("--models", metavar="A,B", help="Use only these mod
     metavar="N",
     help="First give the router the true outcomes of N tasks, which are then not scored.",
 )
-@click.option("--seeds", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many task orders.")
+@click.option(
+    "--seeds", type=click.IntRange(1, 1000), default=5, show_default=True, help="How many task orders to try."
+)
 @click.option("--knn", is_flag=True, help="Add knn_semantic_cascade. It needs the extra `knn` and task text.")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Plot to this PNG, SVG or PDF file.")
 @json_option
@@ -57,7 +59,7 @@ def command(
     plot: Path | None,
     as_json: bool,
 ) -> None:
-    """Compare strategies on the outcome matrix in DIR, with your router settings. The ledger is not touched."""
+    """Compare routing strategies on the recorded results in DIR, with your settings. Your ledger is not changed."""
     if not 0 <= recall <= 1:
         raise BadInput(f"--recall is {recall:g}. Give a share from 0 to 1, such as 0.15.")
     if plot:

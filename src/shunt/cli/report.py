@@ -24,12 +24,12 @@ HEADINGS = ("MODEL", "DEPTH", "DECISIONS", "RATINGS", "IMPLICIT CLASSES", "TEST 
     "--ledger",
     "source",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="An allocation-feedback.jsonl, or another Shunt ledger.",
+    help="Read this allocation-feedback.jsonl or Shunt ledger instead of your own.",
 )
-@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day.")
+@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The first day to include.")
 @json_option
 def command(source: Path | None, since: datetime | None, as_json: bool) -> None:
-    """Show whether routes were the right size: ratings, implicit classes and test results, side by side."""
+    """Show whether routes were too strong, too weak or right, by your ratings, your actions and the tests."""
     day = since.date().isoformat() if since else None
     if source and not is_database(source):
         report = file_report(source, day)

@@ -20,12 +20,12 @@ _NAMES = [*AGENTS, *ADAPTERS]
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--check", is_flag=True, help="Exit with 1 if the last verdict is a fail.")
-@click.option("--until-green", is_flag=True, help="Require every test to pass, also those that were red before.")
-@click.option("--no-rescue", is_flag=True, help="Send failed work back, but never hand it to another model.")
+@click.option("--until-green", is_flag=True, help="Require every test to pass, even those that failed before.")
+@click.option("--no-rescue", is_flag=True, help="Let the model retry failed work, but never switch to a stronger one.")
 @work_dir_option
 @strategy_option
 @click.option(
-    "--as", "kind", metavar="NAME", type=click.Choice(_NAMES), help="What AGENT is, if its name does not say."
+    "--as", "kind", metavar="NAME", type=click.Choice(_NAMES), help="Which agent AGENT is, if its file name differs."
 )
 @click.argument(
     "program", metavar="AGENT", shell_complete=lambda ctx, param, typed: [n for n in _NAMES if n.startswith(typed)]
@@ -41,7 +41,7 @@ def command(
     program: str,
     args: list[str],
 ) -> None:
-    """Start a coding agent through a private proxy, with verify and rescue.
+    """Start a coding agent through Shunt, which picks the model, runs your tests and rescues failed work.
 
     AGENT is claude, codex, copilot, qwen, opencode or aider, an editor's adapter (claude-agent-acp, codex-acp), or the
     path of one. Shunt's options go before it. Everything after it goes to the agent.

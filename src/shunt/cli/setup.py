@@ -19,7 +19,7 @@ work_dir_option = click.option(
     "--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in."
 )
 strategy_option = click.option(
-    "--strategy", help="session_cascade, price_cascade, knn, always_cheap or always_frontier."
+    "--strategy", help="How to choose routes: session_cascade, price_cascade, knn, always_cheap or always_frontier."
 )
 
 

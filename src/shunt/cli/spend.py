@@ -25,10 +25,18 @@ DEFAULT_DAYS = 30
 
 
 @click.command()
-@click.option("--by", type=click.Choice(get_args(TeamGrouping), case_sensitive=False), default="day", show_default=True)
-@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help=f"The first day.  [default: {DEFAULT_DAYS} days back]")
-@click.option("--all", "all_time", is_flag=True, help="Every day on record.")
-@click.option("--team", is_flag=True, help="The whole team's, in the repositories that its members share.")
+@click.option(
+    "--by",
+    type=click.Choice(get_args(TeamGrouping), case_sensitive=False),
+    default="day",
+    show_default=True,
+    help="How to group it. `member` needs --team.",
+)
+@click.option(
+    "--since", type=click.DateTime(["%Y-%m-%d"]), help=f"The first day to include.  [default: {DEFAULT_DAYS} days back]"
+)
+@click.option("--all", "all_time", is_flag=True, help="Include every day on record.")
+@click.option("--team", is_flag=True, help="Show the whole team's spend in its shared repositories.")
 @json_option
 def command(by: TeamGrouping, since: datetime | None, all_time: bool, team: bool, as_json: bool) -> None:
     """Show where the money went."""

@@ -22,11 +22,11 @@ from shunt.upstream.local_windows import with_local_windows
 
 @click.command()
 @work_dir_option
-@click.option("--host", help="127.0.0.1 by default. Beyond loopback, SHUNT_TOKEN is needed.")
-@click.option("--port", type=int, help="8080 by default; 0 takes a free one.")
+@click.option("--host", help="The address to listen on. Any but loopback needs SHUNT_TOKEN.  [default: 127.0.0.1]")
+@click.option("--port", type=int, help="The port to listen on. 0 takes a free one.  [default: 8080]")
 @strategy_option
 def command(work_dir: str | None, host: str | None, port: int | None, strategy: str | None) -> None:
-    """Serve any client: route its sessions, verify their work, and escalate when a failure recurs."""
+    """Run Shunt as a server for any agent or SDK. It routes sessions and tests their work, but cannot rescue."""
     config = load_config({"host": host, "port": port, "router.strategy": strategy, "router.capture.work_dir": work_dir})
     config = with_local_windows(config)
     log_to(sys.stderr, config.log_level)

@@ -23,7 +23,7 @@ class StatusInput(msgspec.Struct):
 @click.option("--stdin", "from_stdin", is_flag=True, help="Take the session from Claude Code's status line input.")
 @json_option
 def command(name: str | None, from_stdin: bool, as_json: bool) -> None:
-    """Print one line on this worktree's latest session: model, cost so far and last verdict."""
+    """Print a session's model, cost so far and last verdict. By default, this worktree's latest session."""
     with Ledger(ledger_path()) as ledger:
         if from_stdin:
             summary = queries.summary(ledger, _session_on_stdin())

@@ -21,7 +21,7 @@ from shunt.verify.snapshots.undo import Outcome, Undo
 @click.option("--redo", is_flag=True, help="Take back the session's latest undo.")
 @json_option
 def command(name: str, redo: bool, as_json: bool) -> None:
-    """Put back what a session changed, from any folder. What it overwrites is saved first.
+    """Revert the file changes that a session made, from any folder. What it overwrites is saved first.
 
     Only files change: commits, branches and the staging area stay as they are.
     """

@@ -29,7 +29,9 @@ _LISTED_TESTS = 20
 @click.command()
 @click.option("--work-dir", metavar="PATH", help="The repository, or a folder in it.  [default: here]")
 @click.option("--base", default="HEAD", show_default=True, metavar="REV", help="The revision to compare with.")
-@click.option("--task", default="", metavar="TEXT", help="What was asked for. It may require tests to pass.")
+@click.option(
+    "--task", default="", metavar="TEXT", help="The prompt behind the change. Tests that it asks to pass are required."
+)
 @click.option("--until-green", is_flag=True, help="Require every test to pass.")
 @click.option("--all", "run_all", is_flag=True, help="Run a slow suite to its end, even once a break is confirmed.")
 @json_option

@@ -14,10 +14,13 @@ from shunt.routing.priors import PublishedResult, shipped
 
 class StatedResult(Struct, frozen=True):
     benchmark: Annotated[str, Meta(min_length=1)]
+    """A benchmark that Shunt's built-in results cover, or any name that two of your routes have a result on."""
     score_pct: Annotated[float, Meta(ge=0, le=100)]
+    """The percentage of tasks solved."""
     effort: str | None = None
+    """The effort that it ran at. If unset, the model's usual one."""
     cost_usd: Annotated[float, Meta(ge=0)] | None = None
-    """Of one task."""
+    """The mean cost of one task, in US dollars."""
 
 
 def read_pool(section: object, providers: dict[str, Provider], place: Place) -> Pool | None:

@@ -16,12 +16,18 @@ from shunt.pool import Dialect, Provider, Quirks
 _ENDPOINTS = ("/messages", "/chat/completions", "/responses")
 
 
-class _Entry(Struct):
+class ProviderEntry(Struct):
     base_url: str
+    """The address before `/messages`, `/chat/completions` or `/responses`. Required unless the entry is a preset."""
     dialects: tuple[Dialect, ...]
+    """The API formats that it speaks, preferred first. The agent's own is used if listed. If unset, the vendor's
+    formats, or else `chat`."""
     api_key_env_var: str | None
+    """The name of the variable that holds its key, or `null` for no key."""
     vendor: str | None
+    """The preset whose service this is. An agent's own key or login goes only to the vendor that issued it."""
     quirks: Quirks
+    """How it departs from the standard API formats."""
 
 
 def read_providers(section: object, place: Place, variables: Mapping[str, str] = {}) -> dict[str, Provider]:
@@ -34,7 +40,7 @@ def read_providers(section: object, place: Place, variables: Mapping[str, str] =
         if clouds.is_cloud_entry(name, value):
             own[name] = clouds.cloud(name, clouds.read_entry(name, value, place.at(key)), variables)
         else:
-            own[name] = _provider(name, read_fields(value, fields_of(_Entry), place.at(key)), place.at(key))
+            own[name] = _provider(name, read_fields(value, fields_of(ProviderEntry), place.at(key)), place.at(key))
     return PRESETS | {str(kind): clouds.cloud(kind, clouds.Entry(kind), variables) for kind in clouds.KINDS} | own
 
 
