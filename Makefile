@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 SHUNT := .venv/.shunt
 DEV := .venv/.dev
 
-.PHONY: demo test lint test-agents test-runners test-sandbox test-team test-browser test-hub test-llama test-install bench
+.PHONY: demo docs test lint test-agents test-runners test-sandbox test-team test-browser test-hub test-llama test-install bench
 
 $(SHUNT): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -18,6 +18,9 @@ $(DEV): $(SHUNT)
 
 demo: $(SHUNT)
 	$(BIN)/shunt demo
+
+docs: $(SHUNT)
+	$(BIN)/python scripts/make_docs.py
 
 test: $(DEV)
 	$(BIN)/pytest -q -n auto
