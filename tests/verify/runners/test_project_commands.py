@@ -45,6 +45,7 @@ def test_django_is_started_as_the_project_starts_it(tmp_path, files, expected):
     [
         ({"Makefile": ".PHONY: test\nall test: a\n"}, ["make -k -B test"]),
         ({"Makefile": "check: tests.c\n\t./configure\n"}, ["make -k check"]),
+        ({"Makefile": "run_tests: test1\n\tperl ./do_tests\n"}, ["make -k -B run_tests"]),
         ({"Makefile": "test := 1\ncheck:\n\tclang-format -n *.c\n"}, []),
         ({"Makefile": "include rules.mk\n-include $(DEPS)\n", "rules.mk": "test:\n\t./run\n"}, ["make -k -B test"]),
         (

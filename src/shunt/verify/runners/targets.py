@@ -11,7 +11,7 @@ from shunt.verify.runners.native_code import COMPILE_ERROR, NATIVE, own_files
 from shunt.verify.runners.recipes import JUSTFILES, MAKEFILES, TASKFILES
 from shunt.verify.runners.results import text_of
 
-_NAMES = ("test", "tests", "check")
+_NAMES = ("test", "tests", "check", "run_tests", "run-tests", "runtests")
 _KNOWN = re.compile(
     r"\b(?:py\.?test|unittest|[tn]ox|jest|vitest|mocha|npm|pnpm|yarn|cargo|c(?:test|make)|mvnw?|gradlew?|dotnet|rspec"
     r"|rake|phpunit|mix|bats|go\)? test|(?:manage|runtests|setup)\.py)\b",
@@ -19,7 +19,8 @@ _KNOWN = re.compile(
 )
 _SETS_UP = re.compile(r"\b(?:npm|pnpm|yarn|pip3?|uv|poetry|bundle|curl|wget|submodule|config\.status|configure)\b")
 _DID_NOT_START = re.compile(
-    r"\*\*\* .*Error 12[67]$|No rule to make target .(?:tests?|check)'\.|exit (?:code|status) 127$", re.MULTILINE
+    r"\*\*\* .*Error 12[67]$|No rule to make target .(?:(?:run[-_]?)?tests?|check)'\.|exit (?:code|status) 127$",
+    re.MULTILINE,
 )
 _DID_NOTHING = re.compile(r"\Amake: (?:.\w+' is up to date|Nothing to be done for .\w+')\.\s*\Z")
 _TEST_SCRIPT = re.compile(r"\s+(?:@|- )?(?:(?:ba)?sh +)?(?:\./)?tests?/(?!.*(?:e2e|integration))\S+\.sh\b")
