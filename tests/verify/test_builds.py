@@ -154,6 +154,21 @@ def test_a_packages_own_output_is_rebuilt(project, tmp_path, scripts, test):
 
 
 @has_npm
+def test_typescript_that_is_compiled_in_place_is_rebuilt(project, tmp_path):
+    build = "for file in src/*.ts; do cp $file ${file%ts}js; done"
+    files = {
+        ".gitignore": "src/*.js\n",
+        "package.json": json.dumps({"scripts": {"build": build, "test": "node --test"}}),
+        "a.test.js": TEST % "./src/calc",
+        **dict.fromkeys(("src/calc.ts", "src/calc.js"), "exports.add = (a, b) => a + b;"),
+    }
+    calc = project(repo=Repo(tmp_path / "calc", files))
+    moved = {"src/calc.ts": "exports.add = require('./sum');", "src/sum.ts": "module.exports = (a, b) => a + b;"}
+    assert calc.assess(moved).reason == "no_regression"
+    assert calc.assess({"src/sum.ts": "module.exports = (a, b) => a * b;"}).broke == ("a.test.js::adds",)
+
+
+@has_npm
 def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project, tmp_path):
     package = {"main": "index.cjs", "scripts": {"build": "npx no-such-bundler", "test": "node --test"}}
     files = {"package.json": json.dumps(package), "bin/cli.js": "require('..')", "a.test.js": TEST % "./calc.js"}

@@ -114,6 +114,15 @@ def test_make_first_builds_what_the_target_uses_and_does_not_build(project, tmp_
     assert project(repo=repo).assess({"calc.c": "int main(void) { return 1; }"}).broke == (broke,)
 
 
+@pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
+def test_all_of_a_suite_that_lies_in_the_folder_of_tests_is_test_code(project, tmp_path):
+    makefile = "ALL = one\ntest: $(ALL)\n\tfor each in $(ALL); do ./$$each || exit 1; done\n"
+    program = '#include "../calc.h"\nint main(void) { return %s; }'
+    files = {"calc.h": "#define ZERO 0\n", "tests/Makefile": makefile, "tests/one.c": program % "ZERO"}
+    ahead = {"tests/Makefile": makefile.replace("one", "one two"), "tests/two.c": program % "NOT_YET"}
+    assert project(repo=Repo(tmp_path / "c", files)).assess(ahead).reason == "red_test_added"
+
+
 def make_environment(folder, packages):
     """One that also has pytest. Returns its site-packages."""
     site = folder / f"lib/python{sysconfig.get_python_version()}/site-packages"

@@ -76,6 +76,7 @@ class PackageBuilds:
         self._tracked = {path[: slash.start()] for path in self._files for slash in re.finditer("/|$", path)}
         self._outputs = {folder: self._entry_points(folder, package) for folder, package in self._packages.items()}
         self._reached_from = cache(self._reach)
+        self._in_place = set(self._compiled_in_place())
 
     def builds(self) -> Iterator[Build]:
         """Each is run before the next is chosen, so what one has made is not made again."""
@@ -108,7 +109,8 @@ class PackageBuilds:
 
     def _build(self, folder: str, steps: list[Step], stale: Collection[str]) -> Build:
         # With its record of the last build left behind, tsc would not write the output again.
-        beside = {self._run.seen(self._root / path).parent for path in stale}
+        packages = (each for each in self._in_place if not self._outputs[each].isdisjoint(stale))
+        beside = {self._run.seen(self._root / path) for path in (*map(posixpath.dirname, stale), *packages)}
         records = (path for place in beside for path in place.glob("*.tsbuildinfo"))
         outputs = [self._root / path for path in sorted(stale)]
         outputs += sorted(self._root / path.relative_to(self._run.seen(self._root)) for path in records)
@@ -151,7 +153,8 @@ class PackageBuilds:
         files = [path for path in self._files if path.startswith(self._own) and _CODE.search(path)]
         imports = ((file.removeprefix(self._own), used) for file in files for used in self._imported_by(file))
         imported = sorted({used for file, used in imports if used != self._own or _USED_BY_TESTS.search(file)})
-        for folder in (*self._dependencies(self._own), *imported, *self._compiled_tests()):
+        in_place = sorted(folder for folder in self._in_place if folder.startswith(self._own))
+        for folder in (*self._dependencies(self._own), *imported, *self._compiled_tests(), *in_place):
             visit(folder)
         return [folder for folder in order if self._outputs[folder]]
 
@@ -166,6 +169,15 @@ class PackageBuilds:
             if own + name not in self._tracked and (name in named or any(holds_tests)):
                 self._outputs[own].add(own + name)
                 yield own
+
+    def _compiled_in_place(self) -> Iterator[str]:
+        """The packages with an ignored `a.js` beside `a.ts`, which an import finds first. That output is noted too."""
+        for stem in (path.rpartition(".")[0] for path in self._files if path.endswith((".ts", ".tsx"))):
+            if f"{stem}.js" not in self._files and self._run.seen(self._root / f"{stem}.js").is_file():
+                folder = max(filter(stem.startswith, self._packages), key=len, default=None)
+                if folder is not None:
+                    self._outputs[folder] |= {f"{stem}.js", f"{stem}.js.map", f"{stem}.d.ts"} - self._tracked
+                    yield folder
 
     def _reach(self, folder: str) -> set[str]:
         reached, fresh = {folder}, {folder}

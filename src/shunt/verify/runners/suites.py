@@ -60,7 +60,8 @@ class Suite:
     def is_test(self, path: str) -> bool:
         own = path.removeprefix(self.folder)
         is_data = bool(_TEST_DATA.search(own))
-        return path.startswith(self.folder) and (is_data or _matches(own, self.runner.tests))
+        is_all_tests = f"/{self.folder}".endswith(("/test/", "/tests/"))
+        return path.startswith(self.folder) and (is_data or is_all_tests or _matches(own, self.runner.tests))
 
     def is_neighbours_test(self, path: str) -> bool:
         return not path.startswith(self.folder) and self.is_source(path) and _matches(path, self.runner.tests)
