@@ -48,7 +48,8 @@ test-team: $(DEV)
 
 test-browser: $(DEV)
 	scripts/install-browser
-	$(BIN)/pytest -q -m browser
+	scripts/install-agents
+	scripts/offline $(BIN)/pytest -q -m browser
 
 test-hub: $(DEV)
 	$(BIN)/pytest -q -m hub

@@ -13,6 +13,7 @@ import click
 
 from shunt.reports.calibration import intervals
 from shunt.reports.calibration.intervals import Pairs
+from shunt.reports.shares import share
 from shunt.routing.paired import is_clearly_out
 
 SIZES = (5, 10, 20, 30)
@@ -59,7 +60,7 @@ def coverage(size, chances, likeness, trials, stop_early=False):
         solved, costs = solved[:tried], costs[:tried]
         pairs, cost = Pairs.of(solved), intervals.cost_ratio(costs)
         per_solved = cost and intervals.cost_per_solved_ratio(cost, pairs)
-        held["share"].append(intervals.share((pairs.both + pairs.only_route) / tried, tried).holds(own))
+        held["share"].append(share((pairs.both + pairs.only_route) / tried, tried).holds(own))
         held["difference"].append(intervals.difference(pairs).holds(own - other))
         held["cost"].append(not cost or cost.holds(ratio))
         held["per solved"].append(not per_solved or per_solved.holds(ratio * other / own))

@@ -106,7 +106,7 @@ def log_in(home, agent):
         identity = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.dummy-signature"
         tokens = {"id_token": identity, "access_token": token, "refresh_token": "dummy-refresh"}
         saved = {"auth_mode": "chatgpt", "tokens": tokens | {"account_id": "account"}}
-    path.parent.mkdir()
+    path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(saved))
     return token
 

@@ -21,6 +21,7 @@ from shunt.reports.calibration import (
 )
 from shunt.reports.calibration.intervals import Pairs
 from shunt.reports.replay.matrix import read_matrix
+from shunt.reports.shares import share
 from tests.support import ledgers
 from tests.support.calibrations import run, runs
 from tests.support.ledgers import NOW, REPOSITORY, command, write
@@ -130,7 +131,7 @@ def test_a_reference_that_has_left_the_pool_still_has_its_results():
 
 def test_the_share_matches_newcombes_published_examples():
     for solved, tried, low, high in [(81, 263, 0.2535, 0.3682), (0, 20, 0, 0.2005), (1, 29, 0.0018, 0.1963)]:
-        found = intervals.share(solved / tried, tried)
+        found = share(solved / tried, tried)
         assert (round(found.low, 4), round(found.high, 4)) == (low, high)
 
 

@@ -57,7 +57,7 @@ def test_feedback_is_acknowledged_only_once_committed_and_blocks_no_other_reques
         (FEEDBACK, {"flag": "good", "rating": None}, 400, "exactly one"),
         (FEEDBACK, {"flag": "great"}, 400, "'great'"),
         (FEEDBACK, {"flag": "good", "at": 1}, 400, "unknown field `at`"),
-        (FEEDBACK, {"flag": "good", "decision_id": "s1-d1"}, 400, "is for a turn"),
+        (FEEDBACK, {"flag": "good", "decision_id": "s1-d9"}, 404, "no decision s1-d9"),
         (FEEDBACK, {"flag": "good", "message_id": "m1"}, 400, "`rating` alone"),
         (FEEDBACK, {"rating": "unknown", "message_id": "m1", "turn": 2}, 400, "`rating` alone"),
         (FEEDBACK, {"fact": "manual-switch"}, 400, "'manual-switch'"),

@@ -24,6 +24,14 @@ def find_chromium():
 
 
 @contextmanager
+def playwright_chromium():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
+
+
+@contextmanager
 def plain_chromium(profile, window_size):
     """Driven over the DevTools protocol, since Playwright makes every tab believe that it is visible and focused."""
     arguments = [find_chromium(), *OFFLINE, "--headless=new", "--no-sandbox", "--no-first-run"]

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import threading
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from html import unescape
 
 from aiohttp import web
 
@@ -63,6 +65,13 @@ class Site:
         status, _, text = self.fetch(path, body)
         assert status == 200, text
         return text
+
+    def words(self, path):
+        """What a page says, as one line."""
+        return " ".join(unescape(re.sub(r"<[^>]*>", " ", self.text(path))).split())
+
+    def listed(self, path):
+        return re.findall(r'<li id="session-([^"]+)"', self.text(path))
 
     def json(self, path, body=None):
         return json.loads(self.text(path, body))

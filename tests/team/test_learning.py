@@ -51,6 +51,8 @@ def test_a_new_member_starts_with_what_the_one_who_did_the_work_knows(team, seed
     bob = team.member("bob")
     assert sum(bob.verdicts().values()) > 20
     assert figures(bob.estimates()) == pytest.approx(figures(ann.estimates()), rel=1e-3)
+    own, told = (member.estimates()["small"].sources for member in (ann, bob))
+    assert (told.team, told.daily_use) == (own.daily_use, 0) and told.team
     assert bob.do("sessions", "--json") == [] and bob.do("spend", "--json")["total"]["calls"] == 0
 
 

@@ -1,26 +1,25 @@
 """`shunt escalate`"""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 from msgspec import Struct
-from msgspec.structs import replace
 
 from shunt.cli.output import json_option, print_json, print_lines
-from shunt.config.catalog import DEFAULT_REFERENCES
 from shunt.config.load import Config, load_config
 from shunt.config.settings import by_dotted_key
 from shunt.errors import BadInput
 from shunt.events import Context
-from shunt.ledger.learned import Learner
 from shunt.ledger.store import Ledger
 from shunt.pool import Route
+from shunt.reports.outlook import Outlook, outlook, source_words
 from shunt.reports.words import count, dollars, percent, route, some
 from shunt.routing.beliefs import Estimate
 from shunt.routing.collapse import Collapse
-from shunt.routing.ladder import FailureView, LadderView
-from shunt.routing.router import Ask, Choice, Router
+from shunt.routing.ladder import FailureView
+from shunt.routing.router import Choice
 from shunt.verify.arming import arm
 from shunt.verify.workspace import Workspace, find_workspace
 
@@ -39,22 +38,11 @@ class Setting(Struct):
     source: str
 
 
-class PoolState(Struct):
-    name: str
-    reference: Route
-    """What the agent is assumed to ask for."""
-    ladder: LadderView
-    collapse: Collapse
-    estimates: list[Estimate]
-    next_under_start: Choice
-    next_under_run: Choice
-
-
 class State(Struct):
     repository: str | None
     armed: bool
     config: dict[str, Setting]
-    pools: list[PoolState]
+    pools: list[Outlook]
 
 
 @click.command()
@@ -76,10 +64,6 @@ def command(work_dir: Path | None, as_json: bool) -> None:
 def _state(config: Config, work_dir: Path | None) -> State:
     workspace, armed = _site(config, work_dir)
     repository = str(workspace.common_dir) if workspace else None
-    router = Router(config.settings)
-    if config.ledger_path.exists():
-        with Ledger(config.ledger_path) as ledger:
-            router = Learner(ledger, config).router
     own = config.for_repository(workspace.root, workspace.common_dir) if workspace else config.settings
     general = by_dotted_key(config.settings, "router.")
     settings = {
@@ -88,12 +72,8 @@ def _state(config: Config, work_dir: Path | None) -> State:
         if key.startswith(_SHOWN)
     }
     context = Context("unknown", repository, armed=armed)
-    pools = [
-        _pool_state(
-            router, vendor or "models.yaml", Ask(pool, context, None, DEFAULT_REFERENCES.get(vendor or ""), own)
-        )
-        for vendor, pool in config.pools().items()
-    ]
+    with Ledger(config.ledger_path) if config.ledger_path.exists() else nullcontext() as ledger:
+        pools = outlook(ledger, config, context, own)
     return State(repository, armed, settings, pools)
 
 
@@ -106,20 +86,6 @@ def _site(config: Config, work_dir: Path | None) -> tuple[Workspace | None, bool
             raise
         return find_workspace(work_dir), False
     return arming.workspace, arming.armed
-
-
-def _pool_state(router: Router, name: str, ask: Ask) -> PoolState:
-    repository, pool = ask.context.repository, ask.pool
-    under_run = replace(ask, context=replace(ask.context, can_rescue=router.settings.rescue.enabled))
-    return PoolState(
-        name,
-        ask.reference_route,
-        router.ladder_view(repository, pool, ask.reference, ask.settings),
-        router.collapse(pool),
-        router.estimates(repository, pool),
-        router.open(ask, None),
-        router.open(under_run, None),
-    )
 
 
 def _lines(state: State) -> Iterator[str]:
@@ -143,7 +109,7 @@ def _failure(failure: FailureView) -> str:
     return f"{failure.session_id}, turn {failure.turn}, {when}: {some(failure.failures, 3)} ({standing})"
 
 
-def _pool_lines(pool: PoolState) -> Iterator[str]:
+def _pool_lines(pool: Outlook) -> Iterator[str]:
     ladder = pool.ladder
     yield f"Reference: {route(pool.reference)}, unless the agent asks for another"
     yield f"Ladder: {' > '.join(map(route, ladder.rungs))}"
@@ -156,11 +122,7 @@ def _pool_lines(pool: PoolState) -> Iterator[str]:
         yield f"Escalation is held back: {ladder.held_back}"
     yield f"Collapse guard: {_guard(pool.collapse)}"
     yield from (_estimate(each) for each in pool.estimates if each.verdicts)
-    if pool.next_under_run.route == pool.next_under_start.route:
-        yield f"Next decision: {_choice(pool.next_under_start)}"
-    else:
-        yield f"Next decision under `shunt start`: {_choice(pool.next_under_start)}"
-        yield f"Next decision under `shunt run`: {_choice(pool.next_under_run)}"
+    yield from (f"Next decision{when}: {_choice(choice)}" for when, choice in pool.next.items())
 
 
 def _guard(collapse: Collapse) -> str:
@@ -173,6 +135,7 @@ def _guard(collapse: Collapse) -> str:
 def _estimate(each: Estimate) -> str:
     chance = f"chance {percent(each.chance)} ({percent(each.chance_low)} to {percent(each.chance_high)})"
     evidence = f"{count(each.verdicts, 'verdict')}, {each.repository_verdicts:,} here"
+    evidence += f" ({'; '.join(source_words(each.sources))})"
     return f"{route(Route(each.model, each.effort))}: {chance}, cost {dollars(each.cost_usd)}, on {evidence}"
 
 

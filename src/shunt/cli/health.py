@@ -51,6 +51,7 @@ def _verification(found: Verification) -> Iterator[str]:
     yield f"{found.verified_sessions:,} of {sessions} gave one; {found.unarmed_sessions:,} not armed"
     if found.none_reasons:
         yield f"Reasons for none: {tally(found.none_reasons)}"
+    yield from (each.message for each in found.causes)
 
 
 def _support(support: PropensitySupport) -> Iterator[str]:

@@ -17,19 +17,13 @@ from shunt.ledger.store import Ledger
 from shunt.pool import Dialect, Model, Pool, Pricing, Prior, Route
 from shunt.reports.accounts import accounts, unavailable_notes, unavailable_until
 from shunt.reports.models import model_health
+from shunt.reports.outlook import BASES
 from shunt.reports.words import ago, count, moment, route
 from shunt.routing.beliefs import Z_90, Beliefs
 from shunt.routing.experience import NO_REPOSITORY, Experience
 from shunt.routing.priors import Basis, basis_of, cost_ratio, priors_of, shipped
 
 HEADINGS = ("MODEL", "PROVIDER", "IN", "OUT", "CACHED", "WINDOW", "KEY", "HEALTH")
-
-BASES: dict[Basis, str] = {
-    "stated": "your stated results",
-    "published": "published results",
-    "family": "its family's results",
-    "price": "list price alone",
-}
 
 KeyState = Literal["present", "agent's own", "missing", "not needed"]
 

@@ -14,6 +14,7 @@ from shunt.ledger.store import Ledger
 from shunt.reports import words
 from shunt.reports.allocation.rules import RATINGS
 from shunt.reports.sessions import resolve_session, short_id
+from shunt.reports.story import MANUAL_RATING
 from shunt.runtime.feedback import rate
 
 
@@ -41,4 +42,4 @@ def command(session: str, value: RatingValue | Literal["clear"], turn: int | Non
     what = f"Turn {rating.turn} of {name}, on {words.route(decision.route)},"
     print_lines([f"{what} is rated {rating.rating}." if rating.rating else f"{what} has no rating now."])
     if decision.manual and rating.rating:
-        print_lines(["You chose that model yourself, so `shunt report` leaves this turn out."])
+        print_lines([MANUAL_RATING])

@@ -16,7 +16,7 @@ from shunt.reports import words
 from shunt.reports.explain import explain
 from shunt.reports.sessions import SessionRow, list_sessions
 from shunt.reports.story import explain_lines
-from shunt.runtime.feedback import Flag, flag, flag_target, rate
+from shunt.runtime.feedback import Flag, flag, rate
 
 FLAGS: dict[str, Flag] = {"g": "good", "b": "bad"}
 RATINGS: dict[str, RatingValue] = {"l": "too-low", "a": "appropriate", "h": "too-high"}
@@ -34,7 +34,7 @@ def command(limit: int, as_json: bool) -> None:
     if not as_json:
         require_a_person()
     with Ledger(ledger_path()) as ledger:
-        rows = [row for row in list_sessions(ledger, SessionFilter(flagged=False), limit) if row.model]
+        rows = [row for row in list_sessions(ledger, SessionFilter(flagged=False), limit) if row.flag_target]
         if as_json:
             print_json(rows)
         elif rows:
@@ -48,7 +48,7 @@ class Review:
 
     def __init__(self, ledger: Ledger, rows: list[SessionRow]) -> None:
         self._ledger, self._rows = ledger, rows
-        self._place = self._turn = 0
+        self._place = 0
         self._undo: list[tuple[int, Callable[[], object]]] = []
 
     def run(self) -> None:
@@ -63,14 +63,16 @@ class Review:
                 self._answer(key, self._rows[self._place])
 
     def _answer(self, key: str, row: SessionRow) -> None:
+        # A live session may move on before the key is pressed, so the key speaks of the attempt that was shown.
+        assert row.flag_target
         ledger, session_id = self._ledger, row.session_id
+        turn, decision_id = row.flag_target.turn, row.flag_target.decision_id
         if key in FLAGS:
-            turn = flag(ledger, session_id, FLAGS[key], time.time(), self._turn).turn
-            self._move_on(FLAGS[key], lambda: flag(ledger, session_id, "clear", time.time(), turn))
+            flag(ledger, session_id, FLAGS[key], time.time(), turn, decision_id)
+            self._move_on(FLAGS[key], lambda: flag(ledger, session_id, "clear", time.time(), turn, decision_id))
         elif key == "s":
             self._move_on("skipped", lambda: None)
         elif key in RATINGS:
-            turn = self._turn
             before = self._rating(session_id, turn)
             rate(ledger, session_id, RATINGS[key], time.time(), turn)
             self._undo.append((self._place, lambda: rate(ledger, session_id, before, time.time(), turn)))
@@ -100,8 +102,6 @@ class Review:
             print_lines(["", "That was the last. Press u to undo, or any other key to finish."])
             return
         row = self._rows[self._place]
-        # A live session may start another turn before the key is pressed.
-        _, self._turn = flag_target(self._ledger.session_events(row.session_id))
         when = words.ago(row.active_at, time.time())
         lines = [
             f"[{self._place + 1}/{len(self._rows)}] {row.short_id}  {row.agent} in {row.place}, {when}",

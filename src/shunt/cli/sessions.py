@@ -1,6 +1,7 @@
 """`shunt sessions`"""
 
 import time
+from datetime import datetime
 from typing import Any, get_args
 
 import click
@@ -19,8 +20,13 @@ HEADINGS = ("ID", "ACTIVE", "STATE", "AGENT", "WHERE", "ROUTE", "RESULT", "COST"
 @click.command()
 @click.option("--limit", "-n", type=click.IntRange(1, 1_000_000), default=20, show_default=True, help="How many.")
 @click.option("--agent", help="Only this agent's.")
-@click.option("--model", help="Only those whose latest route is on this model.")
-@click.option("--result", type=click.Choice(get_args(Result), case_sensitive=False), help="Only those that ended so.")
+@click.option("--model", help="Only those that used this model.")
+@click.option("--day", type=click.DateTime(["%Y-%m-%d"]), help="Only those that were active on this day.")
+@click.option(
+    "--result",
+    type=click.Choice(get_args(Result), case_sensitive=False),
+    help="Only those that ended so. failed also finds those that failed and were then rescued.",
+)
 @click.option(
     "--verdict",
     type=click.Choice(["pass", "fail", "none", "unjudged"], case_sensitive=False),
@@ -29,9 +35,9 @@ HEADINGS = ("ID", "ACTIVE", "STATE", "AGENT", "WHERE", "ROUTE", "RESULT", "COST"
 @click.option("--imported", is_flag=True, help="Those from `shunt import`, instead of your own.")
 @click.option("--calibration", is_flag=True, help="Those that `shunt calibrate` ran, instead of your own.")
 @json_option
-def command(limit: int, as_json: bool, **filters: Any) -> None:
+def command(limit: int, day: datetime | None, as_json: bool, **filters: Any) -> None:
     """List recent sessions, the most recently active first."""
-    wanted = SessionFilter(**filters)
+    wanted = SessionFilter(day=day.date() if day else None, **filters)
     with Ledger(ledger_path()) as ledger:
         rows = list_sessions(ledger, wanted, limit)
     if as_json:

@@ -33,8 +33,8 @@ Recent = TypeVar("Recent", Account, ModelHealth, RecentRuns)
 SPEND_COLUMNS = Spend.__struct_fields__
 _TABLES = {
     "sessions": """(id INTEGER PRIMARY KEY, session_id TEXT NOT NULL UNIQUE, origin TEXT NOT NULL,
-        position INTEGER, agent TEXT, repository TEXT, worktree TEXT, model TEXT, verdict TEXT, result TEXT,
-        flagged INTEGER, summary BLOB)""",
+        position INTEGER, agent TEXT, repository TEXT, worktree TEXT, models TEXT, days TEXT, verdict TEXT, result TEXT,
+        failed INTEGER, flagged INTEGER, summary BLOB)""",
     "spend": f"(facet, day, name, {', '.join(SPEND_COLUMNS)}, PRIMARY KEY (facet, day, name)) WITHOUT ROWID",
     "counters": "(name, day, key, value, PRIMARY KEY (name, day, key)) WITHOUT ROWID",
     "recent": "(kind, name, state, PRIMARY KEY (kind, name)) WITHOUT ROWID",
@@ -42,13 +42,13 @@ _TABLES = {
 _INDEXES = (
     # It covers every filter, so that even one that matches nothing never reads the summaries.
     """CREATE INDEX sessions_in_order
-        ON sessions (origin, position, agent, repository, model, verdict, result, flagged)""",
+        ON sessions (origin, position, agent, repository, models, days, verdict, result, failed, flagged)""",
     "CREATE INDEX sessions_by_worktree ON sessions (worktree, position)",
 )
-_SAVE_SESSION = """INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+_SAVE_SESSION = """INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (session_id) DO UPDATE SET
-    (position, agent, repository, worktree, model, verdict, result, flagged, summary)
-    = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)"""
+    (position, agent, repository, worktree, models, days, verdict, result, failed, flagged, summary)
+    = (?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"""
 _ADD_SPEND = f"""INSERT INTO spend VALUES (?, ?, ?{", ?" * len(SPEND_COLUMNS)})
     ON CONFLICT (facet, day, name) DO UPDATE SET
     {", ".join(f"{column} = {column} + excluded.{column}" for column in SPEND_COLUMNS)}"""
@@ -81,6 +81,11 @@ def update(db: Database, events: Iterable[tuple[int, Event]]) -> None:
 def load_summary(db: Database, session_id: str) -> Summary | None:
     stored = db.value("SELECT summary FROM sessions WHERE session_id = ?", session_id)
     return decode_summary(stored) if stored else None
+
+
+def listed(names: Iterable[str]) -> str:
+    """As one column. A list holds a name when it holds the text of the list of that name alone."""
+    return "\t" + "\t".join(names) + "\t"
 
 
 class _Batch:
@@ -145,7 +150,7 @@ class _Batch:
                     self._recent_state(ModelHealth, event.model).add(event)
             case Decision():
                 self._count(decision_counts(event))
-            case Verdict(source="tests") if event.reason not in ("no_change", "superseded"):
+            case Verdict(source="tests") if event.reason != "superseded":
                 self._recent_state(RecentRuns, summary.repository or "").add(event)
 
     def _count(self, counts: Iterable[Count], sign: int = 1) -> None:
@@ -171,9 +176,11 @@ def _row(summary: Summary) -> tuple[object, ...]:
         summary.agent,
         summary.repository,
         summary.worktree,
-        summary.model,
+        listed(dict.fromkeys(summary.models)),
+        listed(summary.days),
         latest and latest.verdict,
         latest.result if latest else "unchecked",
+        any(each.verdict == "fail" for each in summary.attempts.outcomes),
         bool(latest and latest.source == "person"),
         msgspec.msgpack.encode(summary),
     )

@@ -4,6 +4,7 @@ The derived tables are not here. To change their shape, a migration drops them, 
 """
 
 APPLICATION_ID = int.from_bytes(b"SHNT")
+_DROP_DERIVED = tuple(f"DROP TABLE IF EXISTS {table}" for table in ("sessions", "spend", "counters", "recent"))
 
 _0001_EVENTS = (
     f"PRAGMA application_id = {APPLICATION_ID}",
@@ -18,13 +19,14 @@ _0001_EVENTS = (
 )
 
 _0002_ATTEMPTS_AND_ROUTES = (
-    *(f"DROP TABLE IF EXISTS {table}" for table in ("sessions", "spend", "counters", "recent")),
+    *_DROP_DERIVED,
     "DELETE FROM checkpoints",
     "ALTER TABLE leases ADD COLUMN launched INTEGER NOT NULL DEFAULT 0",
     "CREATE TABLE inbox (id INTEGER PRIMARY KEY, events TEXT NOT NULL)",
 )
 
 _0003_TEAM = (
+    *_DROP_DERIVED,
     """CREATE TABLE shares (path TEXT PRIMARY KEY, repository TEXT NOT NULL, share BLOB NOT NULL,
         sent INTEGER NOT NULL, sent_event TEXT, received INTEGER NOT NULL, received_stamp TEXT)""",
     """CREATE TABLE team_lessons (id INTEGER PRIMARY KEY AUTOINCREMENT, after INTEGER NOT NULL,

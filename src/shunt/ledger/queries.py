@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from datetime import date
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -23,9 +24,13 @@ class SessionFilter(Struct, frozen=True, omit_defaults=True):
     agent: str | None = None
     repository: str | None = None
     model: str | None = None
+    """Any that the session used."""
+    day: date | None = None
+    """Any on which it opened or made a call."""
     verdict: Literal["pass", "fail", "none", "unjudged"] | None = None
     """`unjudged` is a session with no verdict at all."""
     result: Result | None = None
+    """Both are how it ended, but a failure of any attempt is found, so that a rescue does not hide it."""
     flagged: bool | None = None
     imported: bool = False
     calibration: bool = False
@@ -49,15 +54,27 @@ def summary(ledger: Ledger, session_id: str) -> Summary | None:
 
 def summaries(ledger: Ledger, wanted: SessionFilter, limit: int, offset: int = 0) -> list[Summary]:
     """The most recently active first."""
-    chosen = {name: getattr(wanted, name) for name in ("agent", "repository", "model", "verdict", "result", "flagged")}
-    terms = {name: value for name, value in chosen.items() if value is not None} | {"origin": wanted.origin}
-    if wanted.verdict == "unjudged":
-        terms["verdict"] = None
-    where = " AND ".join(f"{name} IS ?" for name in terms)
+    terms = _terms(wanted)
+    where = " AND ".join(terms)
     sql = f"""SELECT summary FROM sessions JOIN (
             SELECT id FROM sessions WHERE {where} ORDER BY position DESC LIMIT ? OFFSET ?
         ) USING (id) ORDER BY position DESC"""
     return [decode_summary(stored) for (stored,) in ledger.db.execute(sql, *terms.values(), limit, offset)]
+
+
+def _terms(wanted: SessionFilter) -> dict[str, object]:
+    """Each condition, with its one parameter."""
+    terms: dict[str, object] = {}
+    for column in ("origin", "agent", "repository", "verdict", "result", "flagged"):
+        value = getattr(wanted, column)
+        if column in ("verdict", "result") and value in ("fail", "failed"):
+            terms["failed IS ?"] = True
+        elif value is not None:
+            terms[f"{column} IS ?"] = None if (column, value) == ("verdict", "unjudged") else value
+    for column, member in (("models", wanted.model), ("days", wanted.day)):
+        if member is not None:
+            terms[f"instr({column}, ?)"] = derived.listed([str(member)])
+    return terms
 
 
 def ids_starting(ledger: Ledger, prefix: str, limit: int) -> list[str]:

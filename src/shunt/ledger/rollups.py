@@ -58,10 +58,14 @@ class ModelHealth(Struct):
     fingerprint: str | None = None
     previous_fingerprint: str | None = None
     fingerprint_changed_at: float | None = None
+    provider: str | None = None
+    last_status: int | None = None
+    """Both are of its latest call."""
 
     def add(self, call: Call) -> None:
         self.recent_endings.append(call.ending)
         del self.recent_endings[:-RECENT]
+        self.provider, self.last_status = call.provider, call.status
         self.last_call_at = max(self.last_call_at, call.at)
         if call.fingerprint and call.fingerprint != self.fingerprint:
             if self.fingerprint:
@@ -88,14 +92,20 @@ class RecentRuns(Struct):
 
     reasons: list[str | None] = []
     """Oldest first: the reason for each `none`, and None for a run that gave a pass or a fail."""
-    details: dict[str, str] = {}
-    """The latest detail given for each reason."""
+    unchanged: int = 0
+    """Turns that changed no code, which are not among `reasons`."""
+    detail: str | None = None
+    at: float = 0.0
+    """Both are of the last of `reasons`, or with none, of the last unchanged turn."""
 
     def add(self, verdict: Verdict) -> None:
-        self.reasons.append(verdict.reason if verdict.verdict == "none" else None)
-        del self.reasons[:-RECENT]
-        if verdict.verdict == "none" and verdict.detail:
-            self.details[verdict.reason] = verdict.detail
+        if verdict.reason == "no_change":
+            self.unchanged += 1
+        else:
+            self.reasons.append(verdict.reason if verdict.verdict == "none" else None)
+            del self.reasons[:-RECENT]
+        if verdict.reason != "no_change" or not self.reasons:
+            self.detail, self.at = verdict.detail, verdict.at
 
 
 def session_counts(summary: Summary) -> Iterator[Count]:
@@ -120,8 +130,10 @@ def session_counts(summary: Summary) -> Iterator[Count]:
         "cost_unknown": summary.spend.unknown_calls,
     }
     yield from (("sessions", day, name, 1) for name, marked in marks.items() if marked)
-    if summary.rescues:
-        yield "rescued", day, latest.result if (latest := attempts.latest) else "unchecked", 1
+    # Every period runs up to today, so a session is in it if its last day is.
+    yield "last_active", summary.days[-1], "all", 1
+    if summary.rescued_on:
+        yield "rescued", summary.rescued_on, latest.result if (latest := attempts.latest) else "unchecked", 1
     turns = list(_turn_results(summary))
     yield from (("turns", *each) for each in turns)
     for attempt in attempts.reacted:
@@ -153,6 +165,8 @@ def changes_counts(summary: Summary, event: Event) -> bool:
     if not isinstance(event, Call):
         return not isinstance(event, Attempt | Signal | Rating | Fact)
     if event.cost_usd is None or event.turn > summary.turns or summary.closed:
+        return True
+    if day_of(event.at) not in summary.call_days:
         return True
     later = takewhile(lambda each: each.turn >= event.turn, reversed(summary.attempts.all))
     return any(each.said or each.reaction for each in later)

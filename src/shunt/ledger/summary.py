@@ -72,12 +72,15 @@ class Summary(Struct, omit_defaults=True):
     manual: bool = False
     armed: bool = False
     rescues: int = 0
+    rescued_on: str | None = None
+    """The day of the latest rescue."""
     control: bool = False
     control_share: float | None = None
     """Set when its opening route was drawn at random: the chance that it had of being a control."""
     turns: int = 0
     turn_days: dict[str, int] = {}
     """For each day on which a turn began, the first such turn."""
+    call_days: list[str] = []
     spend: Spend = field(default_factory=Spend)
     own_spend: dict[str, Spend] = {}
     """The part of `spend` that went on Shunt's own calls, by their kind."""
@@ -109,6 +112,11 @@ class Summary(Struct, omit_defaults=True):
     def model(self) -> str | None:
         return self.routes[-1].model if self.routes else None
 
+    @property
+    def days(self) -> list[str]:
+        """On which it opened or made a call, in order."""
+        return sorted({self.opened_on, *self.call_days})
+
     def day_of_turn(self, turn: int) -> str:
         """On which it began."""
         return next((day for day, first in reversed(self.turn_days.items()) if first <= turn), self.opened_on)
@@ -116,6 +124,8 @@ class Summary(Struct, omit_defaults=True):
     def apply(self, position: int, event: Event) -> Repriced | None:
         """For a call that the saving compares, returns its cost on the reference."""
         self.attempts.add(event)
+        if isinstance(event, Call) and (day := day_of(event.at)) not in self.call_days:
+            self.call_days.append(day)
         match event:
             case Call() if event.kind in OWN_CALLS:
                 self.spend.add(event)
@@ -160,7 +170,8 @@ class Summary(Struct, omit_defaults=True):
         self.routes.append(decision.route)
         self.reason = decision.reason
         self.reference, self.manual, self.armed = decision.reference, decision.manual, decision.context.armed
-        self.rescues += decision.reason == "rescue"
+        if decision.reason == "rescue":
+            self.rescues, self.rescued_on = self.rescues + 1, day_of(decision.at)
         self._reach(position, decision)
         self.repricing.decide(decision, moved=moved)
 

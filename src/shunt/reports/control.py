@@ -9,10 +9,10 @@ from shunt.ledger import queries
 from shunt.ledger.store import Ledger
 from shunt.reports import words
 from shunt.reports.results import Results
+from shunt.reports.shares import Z_95, Interval, gap, share
 
 SESSIONS_NEEDED = 30
 """In each arm. It is fixed beforehand: waiting for a narrow interval would favour samples that missed the dear tail."""
-_Z_95 = 1.96
 
 
 class Arm(Struct):
@@ -39,6 +39,8 @@ class Measurement(Struct):
     control: Arm
     cost_ratio: CostRatio | None
     """None until each arm has `sessions_needed`, and while either has cost nothing."""
+    failure_gap: Interval | None
+    """The share of checked turns that ended failed: the routed less the controls. None until each arm has enough."""
     sessions_needed: int = SESSIONS_NEEDED
 
 
@@ -51,7 +53,9 @@ def measurement_of(counters: Mapping[str, Mapping[str, float]]) -> Measurement |
     if not counters["routed"] and not counters["control"]:
         return None
     routed, control = (_arm(counters[name], counters[f"{name}_turns"]) for name in ("routed", "control"))
-    return Measurement(routed, control, cost_ratio(counters["routed"], counters["control"]))
+    return Measurement(
+        routed, control, cost_ratio(counters["routed"], counters["control"]), _failure_gap(routed, control)
+    )
 
 
 def cost_ratio(routed: Mapping[str, float], control: Mapping[str, float]) -> CostRatio | None:
@@ -61,12 +65,44 @@ def cost_ratio(routed: Mapping[str, float], control: Mapping[str, float]) -> Cos
     # Costs are heavy-tailed, so a small arm that has met no dear session yet understates both its mean and its spread.
     # Each arm is therefore given the larger of the two spreads.
     spread = max(_relative_variance(routed), _relative_variance(control))
-    margin = _Z_95 * math.sqrt(spread * sum(arm["squared_weight"] / arm["weight"] ** 2 for arm in (routed, control)))
+    margin = Z_95 * math.sqrt(spread * sum(arm["squared_weight"] / arm["weight"] ** 2 for arm in (routed, control)))
     ratio = _mean(routed) / _mean(control)
     return CostRatio(ratio, ratio * math.exp(-margin), ratio * math.exp(margin))
 
 
 def measurement_words(measured: Measurement) -> Iterator[str]:
+    yield from cost_words(measured)
+    if measured.cost_ratio or measured.failure_gap:
+        yield from quality_words(measured)
+
+
+def quality_answer(measured: Measurement | None) -> str:
+    """To "did the work get worse?". Never a plain no, since tests miss most failures."""
+    found = measured.failure_gap if measured else None
+    if found is None:
+        return "Not known yet"
+    return "Yes, more of it failed" if found.low > 0 else "No clear rise in failures"
+
+
+def quality_words(measured: Measurement | None) -> Iterator[str]:
+    if measured and (found := measured.failure_gap):
+        value, low, high = (f"{100 * each:+.0f}" for each in (found.value, found.low, found.high))
+        yield (
+            f"The share of checked turns that ended failed differs by {value} points between routed sessions and "
+            f"controls (95% interval {low} to {high})."
+        )
+    else:
+        routed, control = (_checked(measured.routed), _checked(measured.control)) if measured else (0, 0)
+        yield (
+            f"To compare, Shunt needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} kept on the reference at "
+            f"random, each with as many checked turns. It has {routed:,} and {control:,}."
+        )
+    if measured:
+        yield f"Routed turns: {measured.routed.turns.words}."
+        yield f"Control turns: {measured.control.turns.words}."
+
+
+def cost_words(measured: Measurement) -> Iterator[str]:
     routed, control, found = measured.routed, measured.control, measured.cost_ratio
     arms = f"{words.count(routed.sessions, 'routed session')} and {words.count(control.sessions, 'control')}"
     if found:
@@ -75,8 +111,6 @@ def measurement_words(measured: Measurement) -> Iterator[str]:
             f"kept on the reference at random (95% interval {words.ratio(found.low)} to {words.ratio(found.high)}; "
             f"{arms})."
         )
-        yield f"Routed turns: {routed.turns.words}."
-        yield f"Control turns: {control.turns.words}."
     elif min(routed.sessions, control.sessions) < SESSIONS_NEEDED:
         yield (
             f"No measured cost ratio yet: it needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} controls, "
@@ -86,6 +120,17 @@ def measurement_words(measured: Measurement) -> Iterator[str]:
         yield f"No measured cost ratio: of {arms}, one group has cost nothing."
     if unknown := routed.unknown_cost_sessions + control.unknown_cost_sessions:
         yield f"That leaves out {words.count(unknown, 'session')} of unknown cost."
+
+
+def _failure_gap(routed: Arm, control: Arm) -> Interval | None:
+    if min(_checked(routed), _checked(control)) < SESSIONS_NEEDED:
+        return None
+    return gap(*(share(arm.turns.failed / arm.turns.checked, _checked(arm)) for arm in (routed, control)))
+
+
+def _checked(arm: Arm) -> int:
+    """The turns of one session are alike, so the sample is no larger than its sessions."""
+    return min(arm.turns.checked, arm.sessions + arm.unknown_cost_sessions)
 
 
 def _arm(sums: Mapping[str, float], turns: Mapping[str, float]) -> Arm:

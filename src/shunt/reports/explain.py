@@ -98,6 +98,7 @@ class AttemptView(Struct):
     reason: str | None = None
     """With `result`, the outcome that stands, which is not always the last verdict."""
     reaction: ReactionView | None = None
+    flag: str | None = None
     rating: RatingValue | None = None
     facts: list[str] = []
 
@@ -137,6 +138,7 @@ class DecisionView(Struct):
     previous_id: str | None
     provider: str
     strategy: str
+    manual: bool
     requested_model: str | None
     reference: Route | None
     """None when the record does not say."""
@@ -209,6 +211,8 @@ def explain(ledger: Ledger, session_id: str) -> Explanation:
     for outcome in summary.attempts.outcomes:
         view = attempts[outcome.decision_id][outcome.turn]
         view.result, view.reason = outcome.result, outcome.reason
+    for flagged in session.flags:
+        attempts[flagged.decision_id][flagged.turn].flag = flagged.flag
     latest = {(event.decision_id, event.turn): event for event in events if isinstance(event, Reaction)}
     reactions = [_reaction(latest[each.decision_id, each.turn], each) for each in summary.attempts.reacted]
     for reaction in reactions:
@@ -294,6 +298,7 @@ def _decision(decision: Decision, turns: dict[int, AttemptView], health: ModelHe
         previous_id=decision.previous_id,
         provider=decision.provider,
         strategy=decision.strategy,
+        manual=decision.manual,
         requested_model=decision.requested_model,
         reference=decision.reference,
         reference_cost_ratio=decision.reference_cost_ratio,

@@ -1,26 +1,24 @@
 """Whether the loop is learning: verdicts arrive, every model gets tried, and the cost is known."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from shunt.config.load import Config
 from shunt.ledger import queries
-from shunt.ledger.rollups import RecentRuns, route_of
+from shunt.ledger.rollups import route_of
 from shunt.ledger.spend import Spend
 from shunt.ledger.store import Ledger
 from shunt.pool import EFFORTS, Pool, Route
-from shunt.reports import reasons, words
+from shunt.reports import words
+from shunt.reports.advice import Advice, current_advice
 from shunt.reports.following import current_router
 from shunt.reports.pools import pools_in_use
 from shunt.reports.reactions import Reactions, reactions_since
 from shunt.reports.results import Results
 from shunt.routing.collapse import Collapse
 
-RUNS_READ = 10
-NONES_FOR_ADVICE = 3
 MIN_SUPPORT = 0.01
 """A route picked less often than this on average is tried too rarely for its estimate to be corrected."""
 
@@ -38,12 +36,6 @@ class LabelCoverage(Struct):
     coverage: float | None
 
 
-class Advice(Struct):
-    repository: str | None
-    reason: str
-    message: str
-
-
 class Verification(Struct):
     verified_outcomes: int
     """Attempts on which a pass or a fail stands, embedded or not. The next three add up to it."""
@@ -59,6 +51,8 @@ class Verification(Struct):
     unarmed_sessions: int
     none_reasons: dict[str, int]
     advice: list[Advice]
+    causes: list[Advice]
+    """Why other repositories' latest work went unchecked. It has not happened often enough for a warning."""
 
 
 class Support(Struct):
@@ -121,7 +115,7 @@ def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
         spend = sum(queries.spend_by_name(ledger, "model").values(), Spend())
         embedded, labelled = queries.embedded(ledger)
         reactions = reactions_since(ledger, None)
-        runs = queries.recent(ledger, RecentRuns)
+        advice = current_advice(ledger)
     pools = pools_in_use(config, counters["model"])
     with current_router(ledger, config) as router:
         collapse = max(map(router.collapse, pools), key=lambda each: each.guard)
@@ -129,7 +123,7 @@ def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
     return LoopHealth(
         strategy=config.settings.strategy,
         label_coverage=LabelCoverage(embedded, labelled, labelled / embedded if embedded else None),
-        verification=_verification(counters, runs),
+        verification=_verification(counters, advice),
         reactions=reactions,
         propensity_support=_support(counters, pools),
         routing_collapse=collapse,
@@ -137,7 +131,7 @@ def loop_health(ledger: Ledger, config: Config) -> LoopHealth:
     )
 
 
-def _verification(counters: Counters, runs: dict[str, RecentRuns]) -> Verification:
+def _verification(counters: Counters, advice: list[Advice]) -> Verification:
     sessions, imported, verified, source, nones, attempts = (
         Counter({key: int(value) for key, value in counters[name].items()}) for name in _SESSION_COUNTERS
     )
@@ -153,27 +147,9 @@ def _verification(counters: Counters, runs: dict[str, RecentRuns]) -> Verificati
         verified_sessions=sessions["verified"],
         unarmed_sessions=sessions["unarmed"],
         none_reasons=dict(nones.most_common()),
-        advice=list(recurring_nones(runs)),
+        advice=[each for each in advice if each.is_warning],
+        causes=[each for each in advice if not each.is_warning],
     )
-
-
-def recurring_nones(runs: dict[str, RecentRuns]) -> Iterator[Advice]:
-    """A repository gets advice while half of its latest verdicts are `none`, or when the last one timed out."""
-    for repository, recent in runs.items():
-        latest = recent.reasons[-RUNS_READ:]
-        if len(latest) - latest.count(None) >= max(NONES_FOR_ADVICE, len(latest) / 2):
-            reason = max(filter(None, latest), key=latest.count)
-        elif latest[-1] == "timeout":
-            reason = "timeout"
-        else:
-            continue
-        finding = (
-            f"{words.repository_name(repository)}: {latest.count(reason)} of the last "
-            f"{words.count(len(latest), 'verdict')} came out none ({reason}), which teaches Shunt nothing."
-        )
-        detail = recent.details.get(reason)
-        sentences = [finding, detail, reasons.advice(reason, detail)]
-        yield Advice(repository or None, reason, " ".join(filter(None, sentences)))
 
 
 def _support(counters: Counters, pools: list[Pool]) -> PropensitySupport:

@@ -56,7 +56,7 @@ UNBLAMED = "though no model is blamed"
 
 ADVICE = {
     "not_armed": "Start Shunt in a git repository with tests, or set --work-dir or router.capture.command.",
-    "interrupted": "Let the tests finish when a session closes, or give your own verdict with `shunt flag`.",
+    "interrupted": "You can give your own verdict with `shunt flag`.",
     "overlap": "Give each agent its own git worktree, and edit between its turns.",
     "timeout": "Raise router.capture.verify_timeout_seconds, or name a quicker suite in router.capture.command.",
     "environment": "Install what the tests need, or set router.capture.command; `shunt verify` tries it out.",

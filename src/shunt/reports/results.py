@@ -25,6 +25,10 @@ class Results(Struct, frozen=True):
         return sum(astuple(self))
 
     @property
+    def checked(self) -> int:
+        return self.fixed + self.nothing_broke + self.failed
+
+    @property
     def counts(self) -> dict[str, int]:
         """By the words for each."""
         counts = {"fixed": self.fixed, "nothing broke": self.nothing_broke, "failed": self.failed}

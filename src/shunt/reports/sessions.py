@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from shunt.attempts import Result
+from shunt.attempts import AttemptState, Result
 from shunt.config.repositories import is_top_folder
 from shunt.errors import BadInput, NotFound
 from shunt.events import CALIBRATION_PREFIX, Grade, VerdictValue
@@ -17,11 +17,25 @@ from shunt.ledger.summary import Breakage, Summary
 from shunt.pool import Route
 from shunt.reports import words
 from shunt.reports.reactions import Reactions, reactions_to
+from shunt.runtime.feedback import flag_target
 
 SHORT_ID = 8
 _MATCHES_SHOWN = 4
 
 Graded: TypeAlias = Literal["solved", "not solved", "not graded"]
+
+
+class AttemptFlag(Struct):
+    """An attempt, and what a person has said of it."""
+
+    decision_id: str
+    turn: int
+    route: Route | None
+    flag: str | None
+
+    @property
+    def work(self) -> str:
+        return f"turn {self.turn}" + (f" on {words.route(self.route)}" if self.route else "")
 
 
 class SessionRow(Struct):
@@ -32,6 +46,8 @@ class SessionRow(Struct):
     """`open` is neither closed nor held by a running Shunt."""
     agent: str
     repository: str | None
+    repository_name: str
+    """Enough of its path to tell it from the others."""
     worktree: str | None
     branch: str | None
     opened_at: float
@@ -56,6 +72,11 @@ class SessionRow(Struct):
     result: Result
     breakage: Breakage | None
     flag: str | None
+    """Set when `result` is a person's word."""
+    flags: list[AttemptFlag]
+    """Every flag that stands."""
+    flag_target: AttemptFlag | None
+    """The attempt that a new flag would fall on."""
     reactions: Reactions
     files: list[str]
     more_files: bool
@@ -64,7 +85,7 @@ class SessionRow(Struct):
 
     @property
     def place(self) -> str:
-        return words.repository_name(self.repository) + (f" on {self.branch}" if self.branch else "")
+        return self.repository_name + (f" on {self.branch}" if self.branch else "")
 
     @property
     def route(self) -> str:
@@ -79,6 +100,10 @@ class SessionRow(Struct):
         return self.calibration or words.result(self.result, self.reason or "no verdict")
 
     @property
+    def flagged(self) -> str:
+        return words.some([f"{each.work} as {each.flag}" for each in self.flags], 3)
+
+    @property
     def changed(self) -> str:
         return words.some(self.files, 2, more=self.more_files)
 
@@ -88,19 +113,29 @@ def list_sessions(
 ) -> list[SessionRow]:
     """The most recently active first."""
     with ledger.snapshot():
-        return [
-            session_row(ledger, each) for each in queries.summaries(ledger, wanted or SessionFilter(), limit, offset)
-        ]
+        names = repository_names(ledger)
+        found = queries.summaries(ledger, wanted or SessionFilter(), limit, offset)
+        return [_row(ledger, each, names) for each in found]
+
+
+def repository_names(ledger: Ledger) -> dict[str, str]:
+    return words.repository_names(queries.counters(ledger, ["repository"])["repository"])
 
 
 def session_row(ledger: Ledger, summary: Summary) -> SessionRow:
-    latest, spend = summary.attempts.latest, summary.spend
+    return _row(ledger, summary, repository_names(ledger))
+
+
+def _row(ledger: Ledger, summary: Summary, names: dict[str, str]) -> SessionRow:
+    attempts, latest, spend = summary.attempts.all, summary.attempts.latest, summary.spend
+    routes = dict(zip(summary.attempts.decision_ids, summary.routes, strict=True))
     return SessionRow(
         session_id=summary.session_id,
         short_id=short_id(ledger, summary.session_id),
         state="closed" if summary.closed else "live" if ledger.is_leased(summary.session_id, time.time()) else "open",
         agent=summary.agent,
         repository=summary.repository,
+        repository_name=names.get(summary.repository or "") or words.repository_name(summary.repository),
         worktree=summary.worktree,
         branch=summary.branch,
         opened_at=summary.opened_at,
@@ -123,10 +158,19 @@ def session_row(ledger: Ledger, summary: Summary) -> SessionRow:
         result=latest.result if latest else "unchecked",
         breakage=summary.breakage,
         flag=latest.reason if latest and latest.source == "person" else None,
+        flags=[_flag(each, routes) for each in attempts if each.by("person")],
+        flag_target=_flag(flag_target(attempts), routes) if routes else None,
         reactions=reactions_to(summary.attempts),
         files=summary.files,
         more_files=summary.more_files,
         calibration=_graded(summary.grade) if summary.origin == "calibration" else None,
+    )
+
+
+def _flag(attempt: AttemptState, routes: dict[str, Route]) -> AttemptFlag:
+    said = attempt.by("person")
+    return AttemptFlag(
+        attempt.decision_id, attempt.turn, routes.get(attempt.decision_id), said.reason if said else None
     )
 
 

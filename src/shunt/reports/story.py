@@ -11,6 +11,7 @@ from shunt.reports.explain import AttemptView, DecisionView, Explanation, Reacti
 from shunt.reports.words import count, dollars, percent
 
 TESTS_SHOWN = 10
+MANUAL_RATING = "You chose that model yourself, so `shunt report` leaves this turn out."
 _CHOSEN = ("planned", "explored", "reference", "neighbours", "cold_start", "depth")
 """In the middle of a session these have no propensity, though nothing imposed them."""
 
@@ -22,6 +23,8 @@ def explain_lines(story: Explanation) -> list[str]:
         f"  {session.agent} in {session.place}, from {words.moment(session.opened_at)}, {session.state}",
         f"  {session.route}: {session.outcome}. {count(session.turns, 'turn')}, cost {session.cost}.",
     ]
+    if session.flags:
+        lines.append(f"  You flagged {session.flagged}.")
     if session.reactions.words:
         lines.append(f"  What became of its edits: {session.reactions.words}.")
     if session.breakage:

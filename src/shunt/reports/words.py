@@ -1,7 +1,8 @@
 """How reports put numbers, times and names into words."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 
@@ -10,6 +11,8 @@ from shunt.ledger.summary import Breakage
 from shunt.listing import in_a_sentence
 from shunt.pool import Route
 from shunt.reports.reasons import UNBLAMED
+
+_MOST_FOLDERS = 3
 
 
 def dollars(amount: float | None) -> str:
@@ -28,7 +31,8 @@ def cost(known_usd: float, unknown_calls: int, subscription_usd: float) -> str:
         return "unknown"
     text = dollars(known_usd)
     if subscription_usd:
-        text += " at list price"
+        paid_usd = round(known_usd - subscription_usd, 9)
+        text = (f"{dollars(paid_usd)} paid + " if paid_usd else "") + f"{dollars(subscription_usd)} at list price"
     return f"{text} + {unknown_calls} unknown" if unknown_calls else text
 
 
@@ -107,7 +111,19 @@ def breakage(broken: Breakage, shown: int = 3) -> str:
     return f"now failing, {UNBLAMED}: {', '.join(named)}{others}"
 
 
-def repository_name(repository: str | None) -> str:
-    """The folder that a git common directory belongs to."""
+def repository_name(repository: str | None, folders: int = 1) -> str:
+    """The folder that a git common directory belongs to, or the last few of its path."""
     parts = [part for part in re.split(r"[/\\]", repository or "") if part not in ("", ".git")]
-    return parts[-1].removesuffix(".git") if parts else "no repository"
+    return "/".join(parts[-folders:]).removesuffix(".git") if parts else "no repository"
+
+
+def repository_names(repositories: Iterable[str]) -> dict[str, str]:
+    """Each one's shortest name that no other has."""
+    names: dict[str, str] = {}
+    alike = list(repositories)
+    for folders in range(1, _MOST_FOLDERS + 1):
+        tried = {each: repository_name(each, folders) for each in alike}
+        uses = Counter(tried.values())
+        names |= tried
+        alike = [each for each in alike if uses[tried[each]] > 1]
+    return names | {each: each for each in alike}

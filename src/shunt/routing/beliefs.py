@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from math import exp, sqrt
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -20,9 +20,9 @@ from shunt.routing.chances import (
     probit,
 )
 from shunt.routing.effects import Evidence, ModelBelief, Subject
-from shunt.routing.experience import LOG_COST, LOG_COST_AT_DEPTH, SKILL, SKILL_AT_DEPTH, Experience
+from shunt.routing.experience import LOG_COST, LOG_COST_AT_DEPTH, SKILL, SKILL_AT_DEPTH, Experience, Teacher
 from shunt.routing.graded import Graded
-from shunt.routing.priors import LOWEST_PRICE, USUAL_PRICE, basis_of, priors_of, served_effort
+from shunt.routing.priors import LOWEST_PRICE, USUAL_PRICE, Basis, basis_of, priors_of, served_effort
 
 Z_90 = 1.645
 TOKENS_A_TURN = 110_000
@@ -84,6 +84,18 @@ class Belief(NamedTuple):
         return sqrt(self.route_cost_variance + other.route_cost_variance + between_models)
 
 
+class Sources(Struct, frozen=True):
+    """Where a belief comes from. The counts are over every repository."""
+
+    prior: Basis
+    calibrated: int
+    """Tasks that `shunt calibrate` graded."""
+    daily_use: int
+    team: int
+    imported: int
+    """These three count decisions with a pass or a fail."""
+
+
 class Estimate(Struct, frozen=True):
     """Bounds are 90% intervals. The cost is that of a typical turn, and None while nothing points to one."""
 
@@ -96,7 +108,10 @@ class Estimate(Struct, frozen=True):
     cost_high_usd: float | None
     verdicts: int
     repository_verdicts: int
-    effort: str | None = None
+    effort: str | None
+    cost_ratio: float | None
+    """Its cost over the reference's. None when the reference is free, or either price is unknown."""
+    sources: Sources
 
 
 class Beliefs:
@@ -106,7 +121,7 @@ class Beliefs:
         self, experience: Experience, repository: str, pool: Pool, reference: Route, depth: Depth = "baseline"
     ) -> None:
         self._models = {model.name: model for model in pool.models}
-        self._asked_effort = reference.effort
+        self._asked_effort, self._experience = reference.effort, experience
         skill_subjects, cost_subjects = _subjects(experience, repository, pool)
         usual, judged = experience.usual, experience.at(depth)
         graded = Graded(experience, repository, skill_subjects, reference)
@@ -133,7 +148,7 @@ class Beliefs:
             if depth != "baseline":
                 at_depth = _weights(subject, judged.skills.models.get(model.name, {}))
                 evidence = list(map(add, evidence, at_depth))
-            verdicts = _by_place(subject, history.verdicts.items())
+            verdicts = _by_place(subject, (each for counts in history.verdicts.values() for each in counts.items()))
             here = _by_place(subject, experience.repository(repository).verdicts.get(model.name, {}).items())
             self._by_model[model.name] = [
                 Belief(
@@ -185,7 +200,22 @@ class Beliefs:
         )
         costs = (cost, cost and cost / factor, cost and cost * factor)
         model, effort = belief.route.model, belief.route.effort
-        return Estimate(model, *chances, *costs, belief.verdicts, belief.repository_verdicts, effort)
+        counts = (belief.verdicts, belief.repository_verdicts)
+        return Estimate(model, *chances, *costs, *counts, effort, self._cost_ratio(belief), self._sources(belief))
+
+    def _cost_ratio(self, belief: Belief) -> float | None:
+        names = (belief.route.model, self.reference.route.model)
+        is_known = all(name in self._costed or self._models[name].list_price is not None for name in names)
+        return belief.cost / self.reference.cost if is_known and self.reference.cost else None
+
+    def _sources(self, belief: Belief) -> Sources:
+        model = self._models[belief.route.model]
+        place, verdicts = _place(model, belief.route.effort), self._experience.model(model.name).verdicts
+        counts = [
+            sum(count for effort, count in verdicts.get(teacher, {}).items() if _place(model, effort or None) == place)
+            for teacher in get_args(Teacher)
+        ]
+        return Sources(basis_of(model), belief.verdicts - sum(counts), *counts)
 
     def _is_choosable(self, belief: Belief) -> bool:
         """No published result is without reasoning, so only the agent or a verdict puts such a route in play."""

@@ -1,5 +1,7 @@
 """What has been learned of each route's skill and cost, and of what each repository's tests catch."""
 
+from typing import Literal, TypeAlias
+
 from msgspec import Struct, field
 
 from shunt.attempts import COVERED_RECALL, REVERT_RECALL, SUITE_RECALL, Outcome
@@ -37,11 +39,14 @@ NO_REPOSITORY = ""
 ME = ""
 """Stands for this machine's user among a team's members."""
 
+Teacher: TypeAlias = Literal["own", "team", "imported"]
+"""Whose work a verdict was on."""
+
 
 class ModelHistory(Struct, array_like=True):
     version: int = 0
     fingerprints: list[str] = []
-    verdicts: dict[str, int] = {}
+    verdicts: dict[Teacher, dict[str, int]] = {}
     tries: dict[str, Evidence] = {}
     """Both by effort, which is empty when none was named."""
 
@@ -122,10 +127,10 @@ class Experience(Struct):
         now = history.clock / REPOSITORY_HALF_LIFE
         history.reverted = Evidence(is_first, more_reverted, now).plus(history.reverted)
 
-    def count_verdict(self, repository: str, route: Route, change: int) -> None:
+    def count_verdict(self, repository: str, route: Route, teacher: Teacher, change: int) -> None:
         effort = route.effort or ""
         here = self.repositories[repository].verdicts.setdefault(route.model, {})
-        for counts in (self.models[route.model].verdicts, here):
+        for counts in (self.models[route.model].verdicts.setdefault(teacher, {}), here):
             counts[effort] = counts.get(effort, 0) + change
 
     def age(self, repository: str, model: str) -> Age:

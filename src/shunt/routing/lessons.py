@@ -9,7 +9,15 @@ from shunt.events import BENCH_PREFIX, Call, Depth, Reaction, Signal, Verdict
 from shunt.pool import Route, Usage
 from shunt.routing.chances import evidence_of
 from shunt.routing.effects import NOTHING, Evidence
-from shunt.routing.experience import LOG_COST, LOG_COST_AT_DEPTH, LOG_COST_NOISE, SKILL, SKILL_AT_DEPTH, Experience
+from shunt.routing.experience import (
+    LOG_COST,
+    LOG_COST_AT_DEPTH,
+    LOG_COST_NOISE,
+    SKILL,
+    SKILL_AT_DEPTH,
+    Experience,
+    Teacher,
+)
 from shunt.routing.reverts import Revert
 
 # All assumed.
@@ -172,7 +180,8 @@ class Lesson(Struct, array_like=True, gc=False):
             self.taught_skill = new
         if self.has_verdict != bool(outcomes):
             self.has_verdict = bool(outcomes)
-            experience.count_verdict(self.repository, self.route, 1 if outcomes else -1)
+            teacher: Teacher = "imported" if self.imported else "own" if self.is_own else "team"
+            experience.count_verdict(self.repository, self.route, teacher, 1 if outcomes else -1)
 
     def _evidence(self, outcomes: list[Outcome], suite_recall: float) -> Evidence:
         total = Evidence(age=self.age)

@@ -33,7 +33,7 @@ STRATEGIES: dict[StrategyName, type[Strategy]] = {
     "knn_semantic_cascade": KnnCascade,
 }
 
-_STATE_FORMAT = b"router 8\n"
+_STATE_FORMAT = b"router 9\n"
 """Change it with the shape of Memory or with how it learns, so that checkpoints are rebuilt."""
 
 
@@ -197,9 +197,9 @@ class Router:
     ) -> LadderView:
         return self._view(self._strategy(Ask(pool, Context("", repository), None, reference, settings)))
 
-    def estimates(self, repository: str | None, pool: Pool) -> list[Estimate]:
+    def estimates(self, repository: str | None, pool: Pool, reference: Route | None = None) -> list[Estimate]:
         """One for each route, by the pool's order and then by effort."""
-        usual = Route(pool.dearest.name, served_effort(pool.dearest, None))
+        usual = reference or Route(pool.dearest.name, served_effort(pool.dearest, None))
         beliefs = self._strategy(Ask(pool, Context("", repository), None, usual)).beliefs
         return [beliefs.estimate(each) for each in beliefs.choosable]
 

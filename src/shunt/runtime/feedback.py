@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from shunt.attempts import Attempts
+from shunt.attempts import Attempts, AttemptState
 from shunt.errors import BadInput, NotFound
 from shunt.events import Call, Event, Fact, Rating, RatingValue, Reason, Verdict, VerdictValue
 from shunt.ledger.store import Ledger
@@ -16,16 +16,20 @@ _VERDICTS: dict[Flag, tuple[VerdictValue, Reason]] = {
 }
 
 
-def flag(ledger: Ledger, session_id: str, value: Flag, now: float, turn: int | None = None) -> Verdict:
-    """With no turn, it falls on the latest that did some work, and `clear` takes back the latest flag."""
+def flag(
+    ledger: Ledger, session_id: str, value: Flag, now: float, turn: int | None = None, decision_id: str | None = None
+) -> Verdict:
+    """It falls on the latest of the attempts named that did some work, and `clear` takes back their latest flag."""
     with ledger.transaction():
-        decision_id, turn = flag_target(_events(ledger, session_id), turn, clearing=value == "clear")
+        named = _attempts(_events(ledger, session_id), turn, decision_id)
+        flagged = [each for each in named if each.by("person")]
+        attempt = flagged[-1] if value == "clear" and flagged else flag_target(named)
         outcome, reason = _VERDICTS[value]
         verdict = Verdict(
             session_id=session_id,
             at=now,
-            decision_id=decision_id,
-            turn=turn,
+            decision_id=attempt.decision_id,
+            turn=attempt.turn,
             verdict=outcome,
             reason=reason,
             source="person",
@@ -70,15 +74,9 @@ def expose(ledger: Ledger, session_id: str, decision_id: str, turn: int, now: fl
     return fact
 
 
-def flag_target(events: list[Event], turn: int | None = None, *, clearing: bool = False) -> tuple[str, int]:
-    """The decision and turn that a flag falls on."""
-    attempts = Attempts.of(events).all
-    flagged = [each for each in attempts if each.by("person") and turn in (None, each.turn)]
-    if clearing and flagged:
-        return flagged[-1].decision_id, flagged[-1].turn
-    if turn is None:
-        turn = max((each.turn for each in attempts if each.did_work), default=None)
-    return _attempt(events, turn)
+def flag_target(attempts: list[AttemptState]) -> AttemptState:
+    """The one that a new flag falls on."""
+    return next((each for each in reversed(attempts) if each.did_work), attempts[-1])
 
 
 def _events(ledger: Ledger, session_id: str) -> list[Event]:
@@ -87,17 +85,22 @@ def _events(ledger: Ledger, session_id: str) -> list[Event]:
     raise NotFound(f"There is no session {session_id!r}. Run `shunt sessions` to list them.")
 
 
-def _attempt(events: list[Event], turn: int | None, decision_id: str | None = None) -> tuple[str, int]:
-    attempts = [(each.decision_id, each.turn) for each in Attempts.of(events).all]
+def _attempt(events: list[Event], turn: int | None, decision_id: str | None) -> tuple[str, int]:
+    latest = _attempts(events, turn, decision_id)[-1]
+    return latest.decision_id, latest.turn
+
+
+def _attempts(events: list[Event], turn: int | None, decision_id: str | None) -> list[AttemptState]:
+    attempts = Attempts.of(events).all
     session_id = events[0].session_id
     if not attempts:
         raise BadInput(f"Session {session_id} has no decision yet. Give feedback once the agent has taken a turn.")
-    matching = [each for each in attempts if decision_id in (None, each[0]) and turn in (None, each[1])]
+    matching = [each for each in attempts if decision_id in (None, each.decision_id) and turn in (None, each.turn)]
     if not matching:
         named = {"turn": turn, "decision": decision_id}
         missing = " under ".join(f"{name} {value}" for name, value in named.items() if value is not None)
         raise NotFound(f"Session {session_id} has no {missing}. Run `shunt explain {session_id}` to see its turns.")
-    return matching[-1]
+    return matching
 
 
 def _attempt_of_message(events: list[Event], message_id: str) -> tuple[str, int]:

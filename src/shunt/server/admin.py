@@ -51,6 +51,8 @@ def admin_routes(
     return [
         get("/admin/position", "position"),
         get("/admin/loop-health", "loop-health"),
+        get("/admin/spend", "spend"),
+        get("/admin/models", "models"),
         get("/admin/calibrations", "calibrations"),
         get("/admin/team/spend", "team-spend"),
         get("/admin/sessions", "sessions"),

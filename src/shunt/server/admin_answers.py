@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -18,10 +18,13 @@ from shunt.reports.allocation import label
 from shunt.reports.calibration import calibration_report
 from shunt.reports.explain import explain
 from shunt.reports.health import loop_health
+from shunt.reports.outlook import repository_outlook
 from shunt.reports.sessions import list_sessions, resolve_session
-from shunt.reports.spend import TeamGrouping
+from shunt.reports.spend import Grouping, TeamGrouping, first_day, spend_report
 from shunt.runtime import feedback
 from shunt.server.offload import read_query
+
+Days: TypeAlias = Annotated[int, Meta(ge=1, le=36_500)]
 
 _FEEDBACK_SHAPE = (
     'Send {"flag": "good" | "bad" | "clear"} or {"rating": "appropriate" | "too-high" | "too-low" | "unknown" | null}.'
@@ -44,9 +47,18 @@ class SessionsQuery(SessionFilter, frozen=True):
     offset: Annotated[int, Meta(ge=0, le=10**12)] = 0
 
 
+class SpendQuery(Struct):
+    by: Grouping = "day"
+    days: Days = 30
+
+
+class ModelsQuery(Struct):
+    repository: str | None = None
+
+
 class TeamSpendQuery(Struct):
     by: TeamGrouping = "member"
-    days: Annotated[int, Meta(ge=1, le=36_500)] = 30
+    days: Days = 30
 
 
 class LabelQuery(Struct):
@@ -67,6 +79,15 @@ def _sessions(asked: Asked) -> object:
     return list_sessions(asked.ledger, query, query.limit, query.offset)
 
 
+def _spend(asked: Asked) -> object:
+    query = read_query(asked.query, SpendQuery)
+    return spend_report(asked.ledger, query.by, first_day(query.days, time.time()))
+
+
+def _models(asked: Asked) -> object:
+    return repository_outlook(asked.ledger, asked.config, read_query(asked.query, ModelsQuery).repository)
+
+
 def _calibrations(asked: Asked) -> object:
     return [calibration_report(asked.ledger, asked.config, *each) for each in calibrated(asked.ledger)]
 
@@ -74,9 +95,9 @@ def _calibrations(asked: Asked) -> object:
 def _team_spend(asked: Asked) -> object:
     query = read_query(asked.query, TeamSpendQuery)
     with connect(asked.config.team_url) as team:
-        from shunt.reports.team_spend import first_day, team_spend
+        from shunt.reports import team_spend
 
-        return team_spend(team, [query.by], first_day(team, query.days))[0]
+        return team_spend.team_spend(team, [query.by], team_spend.first_day(team, query.days))[0]
 
 
 def _label(asked: Asked) -> object:
@@ -93,9 +114,7 @@ def _feedback(asked: Asked) -> Event:
         rating = None if given.rating == "clear" else given.rating
         return feedback.rate(ledger, session_id, rating, now, given.turn, given.message_id, given.decision_id)
     if given.flag is not UNSET:
-        if given.decision_id:
-            raise BadInput("A flag is for a turn, not a decision. Give it `turn`, or nothing.")
-        return feedback.flag(ledger, session_id, given.flag, now, given.turn)
+        return feedback.flag(ledger, session_id, given.flag, now, given.turn, given.decision_id)
     if given.decision_id is None or given.turn is None:
         raise BadInput("An exposure must say which rating bar was seen. Give it `decision_id` and `turn`.")
     return feedback.expose(ledger, session_id, given.decision_id, given.turn, now)
@@ -114,6 +133,8 @@ def _read_feedback(body: bytes) -> Feedback:
 _ANSWERS: dict[str, Callable[[Asked], object]] = {
     "position": lambda asked: {"position": asked.ledger.position()},
     "loop-health": lambda asked: loop_health(asked.ledger, asked.config),
+    "spend": _spend,
+    "models": _models,
     "calibrations": _calibrations,
     "team-spend": _team_spend,
     "sessions": _sessions,

@@ -9,11 +9,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from shunt.errors import BadInput, Forbidden, ShuntError, TooLarge, Unauthorized
+from shunt.server import sign_in
 from shunt.server.peers import Endpoint, is_own
 from shunt.wire.dialects import api_of
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
-TOKEN_COOKIE = "shunt_token"
 
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _TOO_LARGE = "The request is over Shunt's limit of 64 MB. Send less, or compact the conversation."
@@ -33,11 +33,11 @@ def guard(token: str | None, ticket: str | None = None) -> Middleware:
                 if request.path != "/health" and request.task not in own_connections:
                     await _check_peer(request)
                     own_connections.add(request.task)
-            elif request.method == "GET" and _matches(request.query.get("token"), token):
-                return _sign_in(request, token)
+            elif request.method == "GET" and any(_matches(each, token) for each in sign_in.tokens_in_address(request)):
+                return sign_in.signed_in(request, token)
             elif ticket and _matches(request.query.get("token"), ticket) and await _is_own_process(request):
                 ticket = None
-                return _sign_in(request, token)
+                return sign_in.signed_in(request, token)
             elif request.path != "/health":
                 _check_token(request, token)
             _check_body(request)
@@ -96,7 +96,7 @@ def _check_token(request: web.Request, token: str) -> None:
         _matches(headers.get("X-Shunt-Token"), token)
         or _matches(headers.get("X-Api-Key"), token)
         or _matches(headers.get("Authorization", "").rpartition(" ")[2], token)
-        or _matches(request.cookies.get(TOKEN_COOKIE), token)
+        or any(_matches(each, token) for each in sign_in.tokens_in_cookies(request))
     ):
         raise Unauthorized(
             "This Shunt needs its token. Send it in X-Shunt-Token or as the API key; in a browser, open /?token=TOKEN."
@@ -117,15 +117,9 @@ def _matches(offered: str | None, token: str) -> bool:
     return offered is not None and hmac.compare_digest(offered.encode(errors="replace"), token.encode())
 
 
-def _sign_in(request: web.Request, token: str) -> web.Response:
-    """Moves the token from the address bar into a cookie."""
-    page = "/" + str(request.rel_url.without_query_params("token")).lstrip("/")
-    response = web.Response(status=303, headers={"Location": page})
-    response.set_cookie(TOKEN_COOKIE, token, httponly=True, samesite="Lax")
-    return response
-
-
 def _refusal(request: web.Request, error: ShuntError) -> web.Response:
+    if isinstance(error, Unauthorized) and sign_in.wants_a_page(request):
+        return sign_in.sign_in_page(request)
     return web.Response(
         status=error.status,
         body=api_of(request.path).render_error(error),

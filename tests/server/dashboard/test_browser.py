@@ -1,5 +1,6 @@
 """The dashboard in real headless Chromium."""
 
+import os
 from itertools import chain
 
 import pytest
@@ -7,9 +8,9 @@ from aiohttp import web
 
 from shunt.events import Fact, Rating, Verdict
 from tests.support.calibrations import runs
-from tests.support.chromium import OFFLINE, find_chromium
+from tests.support.chromium import playwright_chromium
 from tests.support.dashboards import MARKUP, PAGES, dashboard, marked_up_session, serving
-from tests.support.ledgers import NOW, history, session
+from tests.support.ledgers import NOW, call, history, session
 from tests.support.shunt import eventually
 
 pytestmark = pytest.mark.browser
@@ -17,10 +18,8 @@ pytestmark = pytest.mark.browser
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_chromium(), args=OFFLINE)
+    with playwright_chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -77,6 +76,56 @@ def test_the_list_updates_without_a_reload_and_a_focused_button_keeps_its_sessio
     pressed(page, "Good")
     assert [each.session_id for each in recorded(site, Verdict) if each.source == "person"] == ["older"]
     assert page.evaluate("window.neverReloaded")
+
+
+def test_a_double_click_saves_once(session_page, site):
+    session_page.get_by_role("button", name="Good").dblclick(delay=50)
+    # Presses are saved in order, so the second click would have come before this one.
+    session_page.keyboard.press("1")
+    pressed(session_page, "Too low")
+    assert [each.reason for each in recorded(site, Verdict)] == ["no_regression", "good"]
+
+
+def test_a_choice_that_is_not_submitted_yet_survives_a_new_repository(page, site):
+    site.ledger.append(*session(), *session("s2", repository="/code/tax/.git"))
+    page.goto(f"{site.url}/sessions")
+    page.get_by_label("Repository").select_option(label="shop")
+    page.get_by_label("Day").fill("2030-01-02")
+    site.ledger.append(*session("s3", repository="/code/api/.git"))
+    page.locator("#session-s3").wait_for()
+    assert [page.get_by_label(name).input_value() for name in ("Repository", "Day")] == [
+        "/code/shop/.git",
+        "2030-01-02",
+    ]
+
+
+def test_a_key_pressed_far_down_a_page_leaves_it_there(page, site):
+    site.ledger.append(*session(), *(call(turn=turn) for turn in range(2, 20)))
+    page.goto(f"{site.url}/sessions/s1")
+    last = page.locator(".attempt").last
+    last.scroll_into_view_if_needed()
+    page.keyboard.press("b")
+    pressed(last, "Bad")
+    assert 0 <= last.bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_a_long_cost_does_not_crush_a_narrow_row(page, site):
+    site.ledger.append(*session(), call(cost_usd=1234.5, subscription=True), call(cost_usd=None))
+    page.set_viewport_size({"width": 400, "height": 700})
+    page.goto(f"{site.url}/sessions")
+    assert page.locator(".what").bounding_box()["width"] > 150
+
+
+def test_two_shunts_on_one_host_stay_signed_in_by_address_or_by_form(page):
+    with dashboard(os.environ | {"SHUNT_TOKEN": "a+b="}) as one, dashboard(os.environ | {"SHUNT_TOKEN": "c&#;"}) as two:
+        assert page.goto(f"{one.url}/?token=a+b=").ok
+        assert page.goto(f"{two.url}/loop").status == 401
+        for token, answer in (("wrong", "That is not this Shunt's token"), ("c&#;", "Loop health")):
+            page.get_by_label("Token").fill(token)
+            page.get_by_role("button", name="Sign in").click()
+            page.locator("body").get_by_text(answer).wait_for()
+        assert page.url == f"{two.url}/loop"
+        assert all(page.goto(each.url).ok for each in (one, two))
 
 
 def test_feedback_that_was_not_saved_says_so(browser):

@@ -5,22 +5,12 @@ from collections.abc import Sequence
 from statistics import pvariance, variance
 from typing import NamedTuple
 
-from msgspec import Struct
+from shunt.reports.shares import Z_95, Interval
 
 MIN_COST_TASKS = 5
 """Fewer say too little of how costs spread."""
-_Z = 1.96
 _Z_POWER = 0.84
 """For a four in five chance of showing a gap that is there."""
-
-
-class Interval(Struct, frozen=True):
-    value: float
-    low: float
-    high: float
-
-    def holds(self, value: float) -> bool:
-        return self.low <= value <= self.high
 
 
 class Pairs(NamedTuple):
@@ -36,17 +26,6 @@ class Pairs(NamedTuple):
         return cls(*map(solved.count, [(True, True), (True, False), (False, True), (False, False)]))
 
 
-def share(value: float, size: int) -> Interval:
-    """Wilson's score interval with a continuity correction, as in Newcombe (1998)."""
-
-    def bound(side: int) -> float:
-        moved = min(1.0, max(0.0, value + side / (2 * size)))
-        reach = _Z * math.sqrt(moved * (1 - moved) / size + (_Z / (2 * size)) ** 2)
-        return (moved + _Z**2 / (2 * size) + side * reach) / (1 + _Z**2 / size)
-
-    return Interval(value, bound(-1) if value > 0 else 0.0, bound(1) if value < 1 else 1.0)
-
-
 def difference(pairs: Pairs) -> Interval:
     """The route's solved share less the reference's, by Bonett and Price (2012).
 
@@ -54,14 +33,14 @@ def difference(pairs: Pairs) -> Interval:
     """
     size, lead = sum(pairs) + 2, pairs.only_route - pairs.only_reference
     middle = lead / size
-    reach = _Z * math.sqrt((_disagreement(pairs) - middle**2) / size)
+    reach = Z_95 * math.sqrt((_disagreement(pairs) - middle**2) / size)
     return Interval(lead / sum(pairs), max(-1.0, middle - reach), min(1.0, middle + reach))
 
 
 def tasks_to_show(gap: float, pairs: Pairs) -> int:
     """About how many would show so large a difference, if the two go on disagreeing as often. By Connor (1987)."""
     disagreement = max(_disagreement(pairs), gap)
-    return math.ceil((_Z * math.sqrt(disagreement) + _Z_POWER * math.sqrt(disagreement - gap**2)) ** 2 / gap**2)
+    return math.ceil((Z_95 * math.sqrt(disagreement) + _Z_POWER * math.sqrt(disagreement - gap**2)) ** 2 / gap**2)
 
 
 def ratio_of_sums(costs: Sequence[tuple[float, float]]) -> float:
@@ -92,7 +71,7 @@ def cost_per_solved_ratio(cost: Interval, pairs: Pairs) -> Interval | None:
     if not solved or not reference_solved:
         return None
     spread = (pairs.only_route + pairs.only_reference + 2) / ((solved + 1) * (reference_solved + 1))
-    reach = math.hypot(math.log(cost.high / cost.value), _Z * math.sqrt(spread))
+    reach = math.hypot(math.log(cost.high / cost.value), Z_95 * math.sqrt(spread))
     ratio = cost.value * reference_solved / solved
     return Interval(ratio, ratio * math.exp(-reach), ratio * math.exp(reach))
 
@@ -103,4 +82,4 @@ def _disagreement(pairs: Pairs) -> float:
 
 def _student(freedom: int) -> float:
     """The 97.5% point of Student's t, by Fisher's expansion. From four degrees of freedom it is within 0.01."""
-    return _Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
+    return Z_95 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3

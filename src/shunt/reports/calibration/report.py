@@ -16,7 +16,8 @@ from shunt.pool import Route
 from shunt.reports import words
 from shunt.reports.calibration import intervals
 from shunt.reports.calibration.effect import Effect, effect_on_routing
-from shunt.reports.calibration.intervals import Interval, Pairs
+from shunt.reports.calibration.intervals import Pairs
+from shunt.reports.shares import Interval, share
 
 SMALLEST_GAP = 0.1
 """The tasks needed are given for no smaller difference, since their number grows without bound."""
@@ -89,7 +90,7 @@ def calibration_report(
     failed = [each for each in tries if not each.solved]
     caught = sum(each.verdict == "fail" for each in failed)
     # Routes tend to fail one task in the same way, so the sample is as large as the tasks, and not as the tries.
-    recall = intervals.share(caught / len(failed), len({each.task for each in failed})) if failed else None
+    recall = share(caught / len(failed), len({each.task for each in failed})) if failed else None
     return Calibration(
         repository=repository,
         agent=agent,
@@ -119,7 +120,7 @@ def _result(own: Sequence[Try], references: Sequence[Try]) -> RouteResult:
         tried=len(own),
         cost_usd=cost,
         cost_per_solved_usd=cost / solved if cost is not None and solved else None,
-        solved_share=intervals.share(solved / len(own), len(own)),
+        solved_share=share(solved / len(own), len(own)),
         against_reference=_compare(shared) if shared else None,
     )
 

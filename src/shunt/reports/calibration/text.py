@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from shunt.reports import words
 from shunt.reports.calibration.effect import Effect
-from shunt.reports.calibration.intervals import Interval
 from shunt.reports.calibration.report import Calibration, Comparison, RouteResult
+from shunt.reports.shares import Interval
 
 HEADINGS = ("Route", "Solved", "Share", "Cost", "Per solved task")
 METHOD = (

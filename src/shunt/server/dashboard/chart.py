@@ -12,7 +12,8 @@ GRID_LINES = 4
 
 class Slice(Struct):
     model: str
-    spend: Spend
+    usd: float
+    is_subscription: bool
     top: float
     height: float
 
@@ -41,9 +42,11 @@ def spend_chart(by_day: dict[str, dict[str, Spend]], models: list[str], since: s
         spent = by_day.get(day.isoformat(), {})
         top, slices = 100.0, []
         for model in filter(spent.__contains__, models):
-            height = 100 * spent[model].known_usd / (step * GRID_LINES)
-            top -= height
-            slices.append(Slice(model, spent[model], top, height))
+            for usd, is_subscription in ((spent[model].paid_usd, False), (spent[model].subscription_usd, True)):
+                if usd:
+                    height = 100 * usd / (step * GRID_LINES)
+                    top -= height
+                    slices.append(Slice(model, usd, is_subscription, top, height))
         bars.append(Bar(day, slot * (number + 0.14), slot * 0.72, slices))
     return Chart(bars, [(_label(step, line), 100 - 100 * line / GRID_LINES) for line in range(GRID_LINES + 1)])
 

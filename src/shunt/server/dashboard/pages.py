@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from shunt.attempts import Attempts
 from shunt.config.load import Config
 from shunt.ledger import queries
 from shunt.ledger.calibration import calibrated
@@ -14,20 +13,21 @@ from shunt.ledger.learned import CHECKPOINT, Learner
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import connect
+from shunt.reports import words
+from shunt.reports.accounts import accounts, unavailable_notes
 from shunt.reports.allocation import allocation_report, own_ledger
 from shunt.reports.calibration import calibration_report
 from shunt.reports.explain import explain
-from shunt.reports.following import current_router
 from shunt.reports.health import loop_health
 from shunt.reports.models import model_health
+from shunt.reports.outlook import repository_outlook
 from shunt.reports.overview import overview
 from shunt.reports.pools import pools_in_use
-from shunt.reports.sessions import list_sessions, resolve_session
+from shunt.reports.sessions import list_sessions, resolve_session, session_row
 from shunt.reports.spend import first_day
-from shunt.runtime.feedback import flag_target
 from shunt.server.dashboard.backlog import is_counting
 from shunt.server.dashboard.chart import spend_chart
-from shunt.server.dashboard.scatter import calibration_plot
+from shunt.server.dashboard.scatter import calibration_plot, estimates_plot
 from shunt.server.offload import read_query
 
 SESSIONS_A_PAGE = 25
@@ -55,6 +55,10 @@ class SessionsQuery(SessionFilter, frozen=True):
     page: PageNumber = 1
 
 
+class SessionQuery(Struct):
+    calls: Literal["all"] | None = None
+
+
 class ModelsQuery(Struct):
     repository: str | None = None
     page: PageNumber = 1
@@ -72,7 +76,7 @@ def _overview(visit: Visit) -> Shown:
         figures = overview(ledger, since)
         recent = list_sessions(ledger, limit=RECENT_SESSIONS)
         called = queries.spend_by_name(ledger, "model")
-    if not recent and not figures.calibration:
+    if not recent and not figures.spend.calibration:
         return "welcome", {}
     # Cheapest first, and the same in every period, so that a model keeps its colour.
     pooled = [model.name for pool in pools_in_use(visit.config, called) for model in pool.models]
@@ -97,26 +101,30 @@ def _sessions(visit: Visit) -> Shown:
         runs = calibrated(visit.ledger)
         choices["repository"] = {repository: 1 for repository, _ in runs if repository}
         choices["agent"] = {agent: 1 for _, agent in runs}
-    more = len(rows) > SESSIONS_A_PAGE
-    return "sessions", {"rows": rows[:SESSIONS_A_PAGE], "wanted": wanted, "choices": choices, "more": more}
+    return "sessions", {
+        "rows": rows[:SESSIONS_A_PAGE],
+        "wanted": wanted,
+        "choices": choices,
+        "repositories": words.repository_names(choices["repository"]),
+        "more": len(rows) > SESSIONS_A_PAGE,
+    }
 
 
 def _session(visit: Visit) -> Shown:
-    ledger = visit.ledger
-    with ledger.snapshot():
-        story = explain(ledger, resolve_session(ledger, visit.session, None, time.time()))
-        events = ledger.session_events(story.session_id)
-    target = flag_target(events) if story.decisions else None
-    attempt = Attempts.of(events).find(*target) if target else None
-    flag = attempt.by("person") if attempt else None
+    story = explain(visit.ledger, resolve_session(visit.ledger, visit.session, None, time.time()))
     worked = [each for decision in story.decisions for each in decision.attempts if each.calls]
+    shown = max(2, CALLS_A_PAGE // max(1, story.session.turns))
     return "session", {
         "latest": worked[-1] if worked else None,
         "story": story,
-        "flag_turn": attempt and attempt.turn,
-        "flag": flag and flag.reason,
-        "calls_shown": max(2, CALLS_A_PAGE // max(1, story.session.turns)),
+        "calls_shown": story.session.calls if read_query(visit.query, SessionQuery).calls else shown,
     }
+
+
+def _row(visit: Visit) -> Shown:
+    """For a list that is being held still, whose filter the session may no longer match."""
+    summary = queries.summary(visit.ledger, resolve_session(visit.ledger, visit.session, None, time.time()))
+    return "row", {"rows": [session_row(visit.ledger, summary)] if summary else []}
 
 
 def _models(visit: Visit) -> Shown:
@@ -129,15 +137,21 @@ def _models(visit: Visit) -> Shown:
     matching = [name for name in busiest if wanted.repository in (None, name)]
     start = (wanted.page - 1) * REPOSITORIES_A_PAGE
     pools = pools_in_use(visit.config, counters["model"])
-    with current_router(visit.ledger, visit.config) as router:
-        learned_by_repository = {
-            name: [(router.estimates(name or None, pool), router.ladder_view(name or None, pool)) for pool in pools]
-            for name in matching[start : start + REPOSITORIES_A_PAGE]
-        }
+    in_use = {model.name for pool in pools for model in pool.models}
+    outlooks = {
+        name: [
+            (each, estimates_plot(each.estimates))
+            for each in repository_outlook(visit.ledger, visit.config, name or None)
+            if each.reference.model in in_use
+        ]
+        for name in matching[start : start + REPOSITORIES_A_PAGE]
+    }
     return "models", {
         "wanted": wanted,
         "sessions": sessions,
-        "learned": learned_by_repository,
+        "repositories": words.repository_names(sessions),
+        "learned": outlooks,
+        "unavailable": list(unavailable_notes(accounts(visit.ledger, time.time()))),
         "more": start + REPOSITORIES_A_PAGE < len(matching),
         "health": model_health(visit.ledger),
     }
@@ -152,6 +166,7 @@ def _calibration(visit: Visit) -> Shown:
     found = [calibration_report(visit.ledger, visit.config, *each) for each in shown]
     return "calibration", {
         "wanted": wanted,
+        "repositories": words.repository_names({repository or "" for repository, _ in runs}),
         "reports": [(report, calibration_plot(report)) for report in found],
         "more": start + REPOSITORIES_A_PAGE < len(runs),
     }
@@ -186,6 +201,7 @@ PAGES: dict[str, Callable[[Visit], Shown]] = {
     "overview": _overview,
     "sessions": _sessions,
     "session": _session,
+    "row": _row,
     "models": _models,
     "calibration": _calibration,
     "loop": _loop,

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from shunt.config.load import Config
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
-from shunt.reports import control, reasons, refreshes, saving, story, team_words, words
+from shunt.reports import control, outlook, reasons, refreshes, saving, story, team_words, words
 from shunt.reports.calibration import text as calibration
 from shunt.server.dashboard.pages import PAGES, Visit
 
@@ -28,6 +28,7 @@ _templates.globals.update(
     reasons=reasons,
     savings=saving,
     control=control,
+    outlooks=outlook,
     calibration=calibration,
     refreshes=refreshes,
     team=team_words,

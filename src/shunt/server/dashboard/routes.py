@@ -12,6 +12,7 @@ PAGES = {
     "/": "overview",
     "/sessions": "sessions",
     "/sessions/{session:[^/]+}": "session",
+    "/sessions/{session:[^/]+}/row": "row",
     "/models": "models",
     "/calibration": "calibration",
     "/loop": "loop",
@@ -23,6 +24,7 @@ STATIC = {
     "app.js": "text/javascript",
     "exposure.js": "text/javascript",
     "live.js": "text/javascript",
+    "morph.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 

@@ -1,21 +1,36 @@
-"""The geometry of a calibration's plot, solved share against cost, in percent of its box."""
+"""The geometry of a plot of routes, a share of tasks against cost, in percent of its box."""
 
+from collections.abc import Sequence
 from math import ceil, floor, log2
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from shunt.pool import Route
+from shunt.reports import words
 from shunt.reports.calibration import Calibration
-from shunt.reports.calibration.intervals import Interval
+from shunt.reports.calibration.text import route_title
+from shunt.reports.shares import Interval
+from shunt.routing.beliefs import Estimate
 
 MAX_STEPS = 5
 MARGIN = 0.5
 """In doublings of the cost, so that no dot sits on the plot's edge."""
 
 
+class Dot(NamedTuple):
+    name: str
+    colour: int
+    cost: Interval | None
+    """A multiple of the reference's."""
+    share: Interval
+
+
 class Point(Struct):
     name: str
     number: int
     """The route's row in the table, from 0."""
+    colour: int
     left: Interval
     top: Interval
 
@@ -27,15 +42,36 @@ class Scatter(Struct):
 
 
 def calibration_plot(report: Calibration) -> Scatter | None:
-    """Cost is against the reference's on the same tasks, on a logarithmic scale. None with nothing to compare."""
+    """Cost is against the reference's on the same tasks."""
     costs = {report.reference: Interval(1, 1, 1)}
     for name, result in report.routes.items():
         if (compared := result.against_reference) and (ratio := compared.cost_ratio):
             costs[name] = compared.cost_ratio_interval or Interval(ratio, ratio, ratio)
+    return _plot(
+        [
+            Dot(route_title(report, name), number, costs.get(name), result.solved_share)
+            for number, (name, result) in enumerate(report.routes.items())
+        ]
+    )
+
+
+def estimates_plot(estimates: Sequence[Estimate]) -> Scatter | None:
+    """The routes of one model share a colour."""
+    models, dots = list(dict.fromkeys(each.model for each in estimates)), []
+    for each in estimates:
+        cost = Interval(each.cost_ratio, each.cost_ratio, each.cost_ratio) if each.cost_ratio else None
+        chance = Interval(each.chance, each.chance_low, each.chance_high)
+        dots.append(Dot(words.route(Route(each.model, each.effort)), models.index(each.model), cost, chance))
+    return _plot(dots)
+
+
+def _plot(dots: Sequence[Dot]) -> Scatter | None:
+    """Cost is on a logarithmic scale, which has no place for a free route. None with nothing to compare."""
+    costs = [dot.cost for dot in dots if dot.cost]
     if len(costs) < 2:
         return None
-    lowest = log2(min(each.low for each in costs.values())) - MARGIN
-    highest = log2(max(each.high for each in costs.values())) + MARGIN
+    lowest = log2(min(each.low for each in costs)) - MARGIN
+    highest = log2(max(each.high for each in costs)) + MARGIN
     step = ceil((highest - lowest) / MAX_STEPS)
     powers = range(ceil(lowest / step) * step, floor(highest) + 1, step)
 
@@ -43,11 +79,12 @@ def calibration_plot(report: Calibration) -> Scatter | None:
         return 100 * (log2(ratio) - lowest) / (highest - lowest)
 
     points = []
-    for number, (name, result) in enumerate(report.routes.items()):
-        if cost := costs.get(name):
-            share = result.solved_share
+    for number, (name, colour, cost, share) in enumerate(dots):
+        if cost:
             tops = (100 * (1 - each) for each in (share.value, share.low, share.high))
-            points.append(Point(name, number, Interval(*map(left, (cost.value, cost.low, cost.high))), Interval(*tops)))
+            points.append(
+                Point(name, number, colour, Interval(*map(left, (cost.value, cost.low, cost.high))), Interval(*tops))
+            )
     return Scatter(points, [(_label(power), left(2.0**power)) for power in powers])
 
 

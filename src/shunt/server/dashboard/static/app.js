@@ -19,7 +19,7 @@ function say(text, failed = false) {
   toast.textContent = text;
   toast.className = failed ? "failed" : "";
   clearTimeout(toastTimer);
-  if (!failed) toastTimer = setTimeout(() => (toast.textContent = ""), 2500);
+  if (!failed) toastTimer = setTimeout(() => (toast.textContent = ""), 5000);
 }
 
 async function press(button) {
@@ -29,22 +29,24 @@ async function press(button) {
   } catch (error) {
     return say(`Not saved: ${error.message}`, true);
   }
-  await refresh();
-  say(withdrawing ? "Withdrawn" : `Saved: ${button.value}`);
+  const { name } = button.closest("[data-url]").dataset;
+  await refresh(button);
+  say(withdrawing ? `Withdrawn from ${name}` : `Saved ${button.value} for ${name}`);
 }
 
 let presses = Promise.resolve();
 
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", ({ target, detail }) => {
+  if (detail > 1) return; // The second click of a double click would withdraw the first.
   const button = target.closest("[data-url] button");
   // One at a time, so that the ledger gets them in the order they were made.
   if (button) presses = presses.then(() => press(button)).catch(() => {});
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.matches("select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.target.matches("select, input")) return;
   const button = [...document.querySelectorAll("[data-key]")].findLast((each) => each.dataset.key === event.key);
-  button?.focus();
+  button?.focus({ preventScroll: true });
   button?.click();
 });
 

@@ -1,70 +1,57 @@
-// Keeps the page in step with the ledger, changing only what differs, so that focus and open sections stay.
+// Keeps the page in step with the ledger.
+
+import { morph } from "./morph.js";
 
 const POLL_MS = 1500;
 const STALE_MS = 60_000; // "3 min ago" and a lapsed lease change with no new event
+const STATES = { live: "Live", held: "Paused", lost: "Not connected" };
 
 let latestRefresh = 0;
 let refreshedAt = Date.now();
 
-export async function refresh() {
+// While the pointer is on a list of sessions nothing may move, or a click would land on another session.
+const isHeld = () => document.querySelector(".sessions:hover") !== null;
+
+// `pressed` is the control whose feedback has just been saved. Its row is brought up to date even in a held list.
+export async function refresh(pressed) {
   const mine = ++latestRefresh;
-  const reply = await fetch(location.href);
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
+  const page = isHeld() ? null : await load(location.href);
+  if (isHeld()) return refreshRow(pressed?.closest("[data-source]"));
   if (mine !== latestRefresh || !page) return;
   morph(document.querySelector("main"), page);
   refreshedAt = Date.now();
   document.dispatchEvent(new Event("refreshed"));
 }
 
+async function refreshRow(row) {
+  const fresh = row && (await load(row.dataset.source))?.querySelector("[data-source]");
+  if (fresh) morph(row, fresh);
+}
+
+async function load(url) {
+  const reply = await fetch(url);
+  return new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
+}
+
 export async function stayLive() {
-  if (!document.hidden) showConnection(await catchUp().catch(() => false));
+  if (!document.hidden) show(await catchUp().catch(() => "lost"));
   setTimeout(stayLive, POLL_MS);
 }
 
 async function catchUp() {
   const reply = await fetch("/admin/position");
-  if (!reply.ok) return false;
+  if (reply.status === 401) location.reload(); // to the page that asks for the token
+  if (!reply.ok) return "lost";
   const { position } = await reply.json();
   const shown = document.querySelector("main").dataset.position; // Empty on a page that does not read this ledger.
   const behind = shown !== "" && shown !== String(position);
   if (behind || Date.now() - refreshedAt > STALE_MS) await refresh();
-  return true;
+  return behind && isHeld() ? "held" : "live";
 }
 
-function showConnection(connected) {
+function show(state) {
   const badge = document.getElementById("connection");
-  if (badge.classList.contains("lost") === !connected) return;
-  badge.classList.toggle("lost", !connected);
-  badge.textContent = connected ? "Live" : "Not connected";
-}
-
-function morph(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.tagName === "SELECT" && old === document.activeElement) return;
-  if (old.tagName === "DETAILS") fresh.open = old.open;
-  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  morphChildren(old, fresh);
-}
-
-// An element with an id only ever becomes the element of that id, so a focused button keeps its meaning.
-function morphChildren(old, fresh) {
-  const unused = [...old.childNodes];
-  const wanted = [...fresh.childNodes].map((child) => {
-    const index = unused.findIndex((node) => node.nodeName === child.nodeName && node.id === child.id);
-    if (index < 0) return child;
-    const [kept] = unused.splice(index, 1);
-    morph(kept, child);
-    return kept;
-  });
-  unused.forEach((node) => node.remove());
-  const focused = document.activeElement;
-  wanted.forEach((node, index) => {
-    if (old.childNodes[index] !== node) old.insertBefore(node, old.childNodes[index] ?? null);
-  });
-  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
+  if (badge.textContent === STATES[state]) return;
+  badge.className = state;
+  badge.textContent = STATES[state];
 }
