@@ -143,4 +143,4 @@ def test_the_command_the_api_and_the_page_give_spend_outcomes_and_savings_by_mem
             for name in api["rows"]:
                 shown = re.findall(r"<td>(.*?)</td>", re.search(rf">{name}</th>(.*?)</tr>", page, re.S)[1])
                 money, outcomes = (cells for cells in printed if cells[0] == name)
-                assert shown == [money[1], "–", money[3], *outcomes[1:]]
+                assert shown == [*money[1:4], *outcomes[1:]]
