@@ -1,4 +1,5 @@
 import json
+import re
 
 import msgspec
 import pytest
@@ -53,4 +54,19 @@ def test_it_follows_the_repositorys_own_strategy(tmp_path, repo):
     router = f"router: {{repositories: {{'{repo.root}': {{strategy: price_cascade}}}}}}"
     configured(tmp_path, models=MODELS_YAML, router=router)
     assert "Next decision: small (ladder)" in run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
-    assert "Next decision: large (reference). Nothing" in run_shunt(tmp_path, "escalate", "--work-dir", tmp_path).stdout
+    assert (
+        "large (reference). Shunt knows only the price"
+        in run_shunt(tmp_path, "escalate", "--work-dir", tmp_path).stdout
+    )
+
+
+def test_it_advises_the_lower_tolerance_that_is_enough_when_work_can_be_rescued(tmp_path, repo):
+    def advised(command):
+        text = run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
+        return re.search(rf"under `shunt {command}`: claude.*raise router.tolerance to ([\d.]+),", text)[1]
+
+    needed = advised("run")
+    assert float(needed) < float(advised("start"))
+    configured(tmp_path, router=f"router: {{tolerance: {needed}}}")
+    text = run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
+    assert "under `shunt run`: claude-opus-5-6 (low effort)" in text

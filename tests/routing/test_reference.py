@@ -1,4 +1,5 @@
 import random
+import re
 from collections import Counter
 from statistics import fmean
 
@@ -21,9 +22,24 @@ def test_staying_keeps_the_very_route_that_the_agent_asked_for_and_says_why(refe
 
 
 def test_the_note_names_what_would_let_it_go_cheaper():
-    assert "State its results in models.yaml" in Driver().peek().note
+    assert "add its results to models.yaml" in Driver().peek().note
     assert "Add a cheaper model" in Driver(reference=Route("small")).peek().note
     assert "router.tolerance allows 0" in default_driver("anthropic", tolerance=0).peek(armed=False).note
+
+
+@pytest.mark.parametrize("can_rescue", [False, True])
+@pytest.mark.parametrize("worth", [1, 3, 8])
+def test_the_tolerance_that_the_note_advises_is_the_least_that_goes_cheaper(can_rescue, worth):
+    def choice(tolerance):
+        driver = default_driver("anthropic", tolerance=tolerance, worth=worth, exploration={"enabled": False})
+        return driver.peek(can_rescue=can_rescue)
+
+    advised = float(re.search(r"raise router.tolerance to ([\d.]+),", choice(0).note)[1])
+    assert (choice(advised - 0.1).reason, choice(advised).reason) == ("reference", "planned")
+
+
+def test_the_note_advises_no_tolerance_when_none_would_go_cheaper():
+    assert "raise router.tolerance" not in default_driver("anthropic", worth=1000).peek(can_rescue=False).note
 
 
 def test_a_model_known_only_by_its_low_price_is_never_risked_without_cover():

@@ -49,9 +49,10 @@ class Outlook(Struct):
     @property
     def next(self) -> dict[str, Choice]:
         """By the words for when each applies, which are none when it makes no difference."""
-        if self.next_under_run.route == self.next_under_start.route:
-            return {"": self.next_under_start}
-        return {" under `shunt start`": self.next_under_start, " under `shunt run`": self.next_under_run}
+        start, run = self.next_under_start, self.next_under_run
+        if (run.route, run.note) == (start.route, start.note):
+            return {"": start}
+        return {" under `shunt run`": run, " under `shunt start`": start}
 
     def opens_on(self, estimate: Estimate) -> bool:
         return any(self._estimate_of(choice.route) is estimate for choice in self.next.values())

@@ -41,6 +41,8 @@ class Plan(NamedTuple):
     value: float
     optimistic_value: float
     """With the benefit of the doubt for its first route."""
+    doubt: float
+    """The standard deviation of `loss`."""
 
 
 class _Rest(NamedTuple):
@@ -89,7 +91,12 @@ class Planner:
         if first is reference and terms.covered and terms.can_rescue:
             # Rescues will try it often enough.
             bonus = 0.0
-        return Plan(ladder, loss, cost, value, value + bonus)
+        return Plan(ladder, loss, cost, value, value + bonus, doubt)
+
+    def value_at(self, plan: Plan, tolerance: float) -> float:
+        """What the plan would be worth under another tolerance, which changes nothing else about it."""
+        now, then = (_expected_excess(plan.loss - each, plan.doubt) for each in (self._terms.tolerance, tolerance))
+        return plan.value + self._terms.worth * RISK_WEIGHT * (now - then)
 
     def after(self, failed: Sequence[Belief], tries: int) -> tuple[Belief, ...]:
         """The routes to try next, each stronger than all before it."""

@@ -1,5 +1,6 @@
 """The default strategy: the best ladder that is expected to do as well as the reference, within the tolerance."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import exp
@@ -204,23 +205,39 @@ class SessionCascade(Strategy):
             return "No route of the pool is expected to cost less. Add a cheaper model to models.yaml."
         plan = max(cheaper, key=lambda plan: plan.value)
         nearest, points = plan.ladder[0], 100 * plan.loss
-        name, cost = _name(nearest.route), f"{nearest.cost / reference.cost:.0%} of the cost"
-        cover = "name failing tests in your prompt" + ("" if self.ask.context.can_rescue else " under `shunt run`")
+        name, cost = _name(nearest.route), f"{nearest.cost / reference.cost:.0%}"
+        remedy = "name failing tests in your prompt" + ("" if self.ask.context.can_rescue else " under `shunt run`")
+        if (needed := self._tolerance_needed(cheaper)) is not None:
+            remedy = f"raise router.tolerance to {needed:g}, or {remedy}"
         if nearest.by_price and not nearest.repository_verdicts:
             return (
-                f"Nothing but its price says how well {name} would do. "
-                f"State its results in models.yaml, {cover}, or raise router.tolerance."
+                f"Shunt knows only the price of {name}, not how well it does. "
+                f"To go cheaper, add its results to models.yaml, or {remedy}."
             )
         if plan.loss > self._tolerance:
             rescued = " after rescues" if plan.loss < reference.chance - nearest.chance - 1e-9 else ""
             return (
-                f"{name}, at {cost}, is expected to lose {points:.1f} points of pass rate{rescued}, and "
-                f"router.tolerance allows {self.settings.tolerance:g}. Raise it, or {cover}."
+                f"{name} would cost {cost} as much, but is expected to lose {points:.1f} points of pass rate{rescued}, "
+                f"and router.tolerance allows {self.settings.tolerance:g}. To go cheaper, {remedy}."
             )
         return (
-            f"{name}, at {cost}, does not save enough for the risk that it does worse. "
-            "Lower router.worth or raise router.tolerance to take that risk."
+            f"{name} would cost {cost} as much, which does not save enough for the risk that it does worse. "
+            f"To go cheaper, lower router.worth, or {remedy}."
         )
+
+    def _tolerance_needed(self, cheaper: Sequence[Plan]) -> float | None:
+        """The least `router.tolerance`, in tenths of a point, at which one of these plans would beat the reference."""
+        own, value_at = self._plan(self.beliefs.reference), self.planner.value_at
+        plans = [plan for plan in cheaper if plan.cost <= own.cost]
+
+        def is_enough(points: float) -> bool:
+            tolerance = points / 100
+            better = (plan for plan in plans if value_at(plan, tolerance) > value_at(own, tolerance))
+            return any(self._is_within(plan, tolerance) for plan in better)
+
+        tenths = range(int(10 * self.settings.tolerance) + 1, 1001)
+        first = bisect_left(tenths, True, key=lambda each: is_enough(each / 10))
+        return tenths[first] / 10 if first < len(tenths) else None
 
     @cached_property
     def planner(self) -> Planner:
@@ -272,12 +289,12 @@ class SessionCascade(Strategy):
         return {plan.ladder[0].route: plan for plan in (own, *allowed)}
 
     def _is_tolerated(self, plan: Plan) -> bool:
-        is_known = plan.ladder[0].evidence >= EVIDENCE_TO_AVERAGE
-        return plan.loss <= (self._allowance if is_known else min(self._allowance, self._tolerance))
+        return self._is_within(plan, self._tolerance)
 
-    @cached_property
-    def _allowance(self) -> float:
-        return self.memory.allowance(self.repository, self.ask.session_id, self._tolerance)
+    def _is_within(self, plan: Plan, tolerance: float) -> bool:
+        allowance = self.memory.allowance(self.repository, self.ask.session_id, tolerance)
+        is_known = plan.ladder[0].evidence >= EVIDENCE_TO_AVERAGE
+        return plan.loss <= (allowance if is_known else min(allowance, tolerance))
 
     def _is_set_aside(self, belief: Belief) -> bool:
         """With a route that keeps being reverted go the cheaper ones: its fall would only make them look better."""
