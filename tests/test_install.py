@@ -27,5 +27,5 @@ def test_shunt_installs_outside_the_checkout_and_runs_the_demo(shunt, tmp_path, 
 
     demo = shunt.run("demo")
 
-    assert (demo.returncode, "(rescue)" in demo.stdout, "(proved)" in demo.stdout) == (0, True, True)
+    assert (demo.returncode, "(rescue)" in demo.stdout, "verdict  fixed" in demo.stdout) == (0, True, True)
     assert shunt.start().send("GET", "/").status == 200

@@ -30,7 +30,7 @@ def test_an_editor_needs_an_earlier_yes_and_a_headless_run_does_not(shunt):
     assert said_at_launch(shunt, *EDITOR, "-p") == ""
     assert "not yet allowed" in said_at_launch(shunt, *EDITOR)
     agree(shunt, shunt.cwd, "n")
-    assert "you declined" in said_at_launch(shunt, *EDITOR)
+    assert "You declined" in said_at_launch(shunt, *EDITOR)
     agree(shunt, shunt.cwd)
     assert said_at_launch(shunt, *EDITOR) == ""
 
@@ -42,7 +42,7 @@ def test_a_yes_holds_in_the_repositorys_worktrees_but_not_in_a_copy_that_poses_a
     repo.git("worktree", "add", str(shunt.cwd))
     assert said_at_launch(shunt, *EDITOR) == ""
     shunt.cwd = shunt.cwd.rename(tmp_path / "copy")
-    assert "not armed" in said_at_launch(shunt, *EDITOR)
+    assert "cannot verify or rescue here" in said_at_launch(shunt, *EDITOR)
 
 
 def test_the_model_that_an_editor_passes_is_no_pin(shunt):
@@ -92,7 +92,7 @@ def test_an_adapter_starts_the_users_own_executable_with_shunts_options(shunt):
 @pytest.mark.parametrize(
     ("args", "said"),
     [
-        (["vim"], "say which with --as"),
+        (["vim"], "pass --as"),
         (["--as", "claude", "/no/claude"], "Correct the path"),
         ([*EDITOR, "--initialize-fields=settings"], "the first input must be"),
     ],

@@ -183,7 +183,7 @@ def test_it_refuses_before_it_spends(shunt, provider, task_file):
         "-y --routes middle --max-usd 1": "middle, which has no price",
         "-y --max-usd nan": "not a number",
         "-y --out calc.py": "Cannot write a matrix",
-        "--list --out matrix": "no matrix for --out",
+        "--list --out matrix": "--out would have no results to save",
         "-y --agent codex": "`codex` is not on PATH",
     }.items():
         done = command(shunt, *options.split())
@@ -216,7 +216,7 @@ def test_a_history_with_no_usable_commit_is_told_what_a_task_is(shunt):
 def test_an_agent_that_cannot_start_is_quoted(shunt, agent, task_file):
     agent.write_text("#!/bin/sh\necho Please log in; exit 3\n")
     done = command(shunt, "--yes")
-    assert done.exit_code == 2 and "claude asked no model. It exited with 3, and said: Please log in" in done.stderr
+    assert done.exit_code == 2 and "claude called no model. It exited with 3, and said: Please log in" in done.stderr
 
 
 def test_a_reply_is_held_to_what_the_limit_leaves_and_one_that_needed_more_is_no_unsolved_task(
@@ -253,7 +253,7 @@ def test_a_providers_trouble_is_no_unsolved_task_and_the_run_is_repeated(shunt, 
     skills = provider.script
     for trouble, status, words in [
         (Reply("Overloaded", status=529), 1, "was down. Overloaded"),
-        (Reply("Slow down", status=429), 1, "limited the rate of calls"),
+        (Reply("Slow down", status=429), 1, "rate-limited a call"),
         (Reply("Expired", status=401), 2, "start claude once so that it renews it"),
     ]:
         provider.script = lambda seen, trouble=trouble: trouble if seen.tool_results else skills(seen)

@@ -73,8 +73,8 @@ def test_the_json_has_the_documented_shape(shunt):
 def test_the_table_puts_ratings_classes_and_verdicts_side_by_side(shunt):
     shunt("rate", "sess", "too-low")
     table = shunt("report").output
-    assert " ".join(table.splitlines()[2].split()) == "small baseline 2* 1 too-low 1 explicit 1 failed $0.010"
-    assert "Binding coverage: 100%" in table
+    assert " ".join(table.splitlines()[2].split()) == "small baseline 2* 1 too-low 1 rated 1 failed $0.010"
+    assert "100% have a recorded reply" in table
     assert shunt("report", "--since", "2030-01-01").output == "No decisions since 2030-01-01.\n"
 
 

@@ -5,11 +5,11 @@ from tests.support.repos import calc_repo
 def test_the_demo_says_it_is_scripted_and_shows_a_cheaper_route_a_cheap_start_and_a_rescue(shunt):
     done = shunt.run("demo")
     steps = [
-        " ".join(line.split()[1:3]).rstrip(":")
+        line.split(maxsplit=1)[1].partition(":")[0]
         for line in done.stdout.splitlines()
         if line.startswith(("     r", "     v"))
     ]
-    small, fail, fixed = "scripted-small (planned)", "failed (broke)", "fixed (proved)"
+    small, fail, fixed = "scripted-small (planned)", "failed (broke a test)", "fixed"
 
     assert (done.returncode, done.stderr, "scripted" in done.stdout.splitlines()[0]) == (0, "", True)
     assert steps == [
@@ -24,7 +24,7 @@ def test_doctor_shows_the_command_that_would_run_and_fails_on_a_bad_config(shunt
     calc_repo(shunt.cwd)
     report = shunt.json("doctor")
     (shown,) = [check["message"] for check in report["checks"] if "-m pytest" in check["message"]]
-    assert shown.startswith("would run")
+    assert shown.startswith("command:")
 
     shunt.set_router(budget={"max_daily": 1})
     done = shunt.run("doctor")

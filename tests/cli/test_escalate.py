@@ -29,11 +29,11 @@ def test_it_shows_the_window_the_rung_and_the_next_decision_and_changes_nothing(
     for line in [
         f"router.strategy: price_cascade (file {config.config_dir / 'router.yaml'})",
         "router.escalation.stale_window: 10 (default)",
-        "s1, turn 1, 3 sessions ago: test_a (does not count: used up by an escalation)",
-        "s4, turn 1, 0 sessions ago: test_a (counts)",
-        "Current rung: 2 of 3, middle",
-        "Collapse guard: off",
-        "Next decision: large (escalation)",
+        "s1, turn 1, 3 sessions ago: test_a (does not count: already caused an escalation)",
+        "s4, turn 1, 0 sessions ago: test_a (counts toward escalation)",
+        "Escalation: sessions start on middle or stronger",
+        "most expensive model: off",
+        "Next session: large (escalation)",
     ]:
         assert line in text
     state = json.loads(run_shunt(tmp_path, "escalate", "--work-dir", repo.root, "--json").stdout)
@@ -53,9 +53,9 @@ def test_outside_a_repository_it_shows_the_default_pools_and_makes_no_ledger(tmp
 def test_it_follows_the_repositorys_own_strategy(tmp_path, repo):
     router = f"router: {{repositories: {{'{repo.root}': {{strategy: price_cascade}}}}}}"
     configured(tmp_path, models=MODELS_YAML, router=router)
-    assert "Next decision: small (ladder)" in run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
+    assert "Next session: small (ladder)" in run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
     assert (
-        "large (reference). Shunt knows only the price"
+        "large (reference)\n    Shunt knows only the price"
         in run_shunt(tmp_path, "escalate", "--work-dir", tmp_path).stdout
     )
 
@@ -63,7 +63,7 @@ def test_it_follows_the_repositorys_own_strategy(tmp_path, repo):
 def test_it_advises_the_lower_tolerance_that_is_enough_when_work_can_be_rescued(tmp_path, repo):
     def advised(command):
         text = run_shunt(tmp_path, "escalate", "--work-dir", repo.root).stdout
-        return re.search(rf"under `shunt {command}`: claude.*raise router.tolerance to ([\d.]+),", text)[1]
+        return re.search(rf"under `shunt {command}`: claude.*\n.*raise router.tolerance to ([\d.]+),", text)[1]
 
     needed = advised("run")
     assert float(needed) < float(advised("start"))

@@ -61,7 +61,7 @@ def test_a_bad_matrix_writes_nothing(tmp_path, matrix):
 def test_it_finds_the_pools_models_by_id_and_names_the_rest(tmp_path, matrix):
     models = MODELS_YAML.replace("  small:", "  mini:").replace("large", "huge")
     config = configured(tmp_path, models=models)
-    assert "inform no route: large." in run_shunt(tmp_path, "import", matrix).stdout
+    assert "do not affect routing: large." in run_shunt(tmp_path, "import", matrix).stdout
     with Ledger(config.ledger_path) as ledger:
         estimates = Learner(ledger, config).router.estimates(None, config.custom_pool)
     assert {each.model: each.verdicts for each in estimates} == {"mini": 30, "middle": 30, "huge": 0}

@@ -7,7 +7,7 @@ from tests.support.configs import configured, run_shunt, write_config
 
 
 def test_with_no_keys_the_files_change_nothing(tmp_path):
-    assert "no provider's key" in run_shunt(tmp_path, "init").output
+    assert "no API key" in run_shunt(tmp_path, "init").output
     config = configured(tmp_path)
     assert (config.settings, config.custom_pool) == (RouterSettings(), None)
 
@@ -54,7 +54,7 @@ def test_an_existing_file_is_kept(tmp_path):
 
 def test_a_key_that_is_found_after_the_files_were_written_is_said_to_be_unused(tmp_path):
     run_shunt(tmp_path, "init")
-    assert "The pool is unchanged" in run_shunt(tmp_path, "init", ZAI_API_KEY="dummy").output
+    assert "The list of models is unchanged" in run_shunt(tmp_path, "init", ZAI_API_KEY="dummy").output
 
 
 def test_a_folder_that_cannot_be_made_is_a_clear_error(tmp_path):

@@ -104,7 +104,7 @@ def test_published_results_lead_it_to_a_cheaper_effort(tmp_path):
 def test_it_prints_a_table_and_plots(tmp_path):
     result = run_shunt(tmp_path, "replay", write_matrix(tmp_path / "a$b$"), "--plot", tmp_path / "plot.svg")
     assert "50.0% (23.7% to 76.3%)" in result.stdout and "middle alone" in result.stdout
-    assert "flatters every cascade" in result.stdout
+    assert "favours strategies that retry" in result.stdout
     assert "session_cascade" in (tmp_path / "plot.svg").read_text()
 
 

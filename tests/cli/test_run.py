@@ -114,7 +114,7 @@ def test_codex_hooks_are_defined_alike_on_every_launch_and_trust_is_never_bypass
     with launched(shunt, "codex", "exec") as server:
         Chat(server, repo, "s").turn({"calc.py": BROKEN_CALC})
         _, said = server.finish()
-    assert "hook did not fire" in said and "failed (broke)" in said
+    assert "hook did not fire" in said and "failed (broke a test)" in said
     assert [verdict.reason for verdict in shunt.events(Verdict)] == ["broke"]
 
 

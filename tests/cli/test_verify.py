@@ -37,7 +37,7 @@ def test_a_break_exits_1_and_says_what_broke_and_why(repo):
     assert "pytest: running the new code" in result.stderr
     assert result.stdout.startswith(f"Broke:\n  {ADD}\n")
     assert "assert 6 == 5" in result.stdout
-    assert result.stdout.splitlines()[-1].startswith("failed (broke)")
+    assert result.stdout.splitlines()[-1].startswith("failed (broke a test)")
 
 
 def test_a_committed_fix_is_proved_against_its_base(repo, monkeypatch):
@@ -56,7 +56,7 @@ def test_a_clean_red_tree_has_no_verdict_unless_tests_are_required(repo):
     repo.commit()
     assert verify().exit_code == 3
     assert verify("--until-green").exit_code == 1
-    assert "still_failing" in verify("--task", "fix the failing tests").stdout
+    assert "failed (tests still fail)" in verify("--task", "fix the failing tests").stdout
 
 
 def test_outside_a_repository_there_is_no_verdict(repo, monkeypatch):

@@ -59,7 +59,7 @@ def test_a_run_with_no_grade_and_one_that_was_repeated_cost_money_and_are_no_tri
     found = report(*run(0, "large", False, 1.0), *run(0, "large", None, 2.0), *run(0, "large", True, 4.0))
     assert [(each.solved, each.tried, each.cost_usd) for each in found.routes.values()] == [(1, 1, 4.0)]
     assert (found.cost_usd, found.recall) == (7.0, None)
-    assert "$3.00 went on statements and on runs cut short" in text(found)
+    assert "$3.00 went on task statements, and on runs cut short" in text(found)
 
 
 def test_another_agents_and_another_repositorys_tries_stay_apart():
@@ -116,12 +116,12 @@ def test_a_calibration_that_has_hardly_begun_says_so(events, said):
 def test_the_report_says_where_sessions_will_now_open():
     found = report(*runs("large", "10" * 15, 1.0), *runs("middle", "0" * 30, 0.5), *runs("small", "1" * 30, 0.1))
     assert (found.effect.opened_on.model, found.effect.opens_on.model) == ("large", "small")
-    assert "Sessions here now open on small. Without these results they would open on large." in text(found)
+    assert "Sessions here now start on small. Without these results they would start on large." in text(found)
 
 
 def test_a_cheap_route_that_fails_changes_nothing():
     found = report(*runs("large", "1" * 12, 1.0), *runs("small", "0" * 12, 0.1))
-    assert "Sessions here still open on large" in text(found)
+    assert "Sessions here still start on large" in text(found)
 
 
 def test_a_reference_that_has_left_the_pool_still_has_its_results():

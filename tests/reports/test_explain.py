@@ -46,19 +46,19 @@ def test_the_json_has_the_public_keys(rescued):
 def test_the_text_tells_the_story_in_order(rescued):
     rest = command("explain", "s1")
     for part in [
-        "small → large: fixed (proved)",
-        "Propensity: 90%",
-        "70% chance to solve it, about $0.12 an attempt, on 31 verdicts",
+        "small → large: fixed.",
+        "would pick this route: 90%",
+        "70% chance to solve it, about $0.12 an attempt, from 31 verdicts",
         "2 calls, cost $0.50",
         "Signals: 2 tool_error",
-        "Verdict: failed (broke)",
+        "Verdict: failed (broke a test)",
         "test_tax",
         "Also failing",
         "test_old",
         "the task was handed to this route",
-        "gave up about 41,000 cached tokens",
+        "lost about 41,000 cached tokens",
         "test_new",
-        "Titles, which need no decision: 1 call",
+        "Session titles, not routed: 1 call",
     ]:
         assert part in rest
         rest = rest.partition(part)[2]
@@ -73,7 +73,7 @@ def test_one_call_of_unknown_cost_makes_the_total_unknown():
 
 def test_subscription_usage_is_called_a_list_price_equivalent():
     write(opened(), decision(), call(subscription=True))
-    assert "$0.010 is the list-price equivalent of subscription usage" in command("explain", "s1")
+    assert "$0.010 is subscription usage at list price" in command("explain", "s1")
 
 
 @pytest.mark.parametrize(
@@ -81,13 +81,13 @@ def test_subscription_usage_is_called_a_list_price_equivalent():
     [
         (
             Allocation("lower", judge_model="jev", certainty=0.52, probabilities={"lower": 0.7, "higher": 0.3}),
-            "Depth: lower, by jev, with certainty 52% (lower 70%, higher 30%)",
+            "Difficulty: lower, rated by jev, with certainty 52% (lower 70%, higher 30%)",
         ),
         (
             Allocation(judge_model="jev", judge_failure="timeout"),
-            "baseline, because the judge gave none: timeout",
+            "baseline, because the prompt could not be rated: timeout",
         ),
-        (Allocation("higher", judge_model="small"), "Depth: higher, by small.\n"),
+        (Allocation("higher", judge_model="small"), "Difficulty: higher, rated by small.\n"),
     ],
 )
 def test_depth_is_shown_with_the_services_own_certainty_or_its_failure(allocation, expected):
@@ -116,7 +116,7 @@ def test_a_test_and_the_next_step_are_named_once_even_when_the_verdict_recurs(ro
     given = verdict(outcome=row.verdict, reason=row.reason, detail=row.because.format(tests="test_tax"), **tests)
     write(opened(), decision(), call(), given, given)
     printed = command("explain", "s1")
-    assert printed.count("test_tax") == 1 and "2 times running" in printed
+    assert printed.count("test_tax") == 1 and "2 times in a row" in printed
     assert reasons.ADVICE.get(row.reason, "absent") not in printed
 
 
@@ -142,7 +142,7 @@ def test_each_decision_shows_its_own_reference_and_an_old_record_stays_unknown()
     write(rescue(route=high, reference=high, note="No cheaper route has published results."))
     told = command("explain", "s1")
     assert "large (low effort) → large (high effort)" in told and "No cheaper route has published results." in told
-    assert "Reference: large (high effort), expected to cost 2.00 times as much." in told
+    assert "Without Shunt: large (high effort), expected to cost 2.00 times as much." in told
     assert "large (high effort)  80% chance" in told
-    assert "Reference: unknown" in command("explain", "old")
+    assert "Without Shunt: not recorded" in command("explain", "old")
     assert command("explain", "old", "--json")["decisions"][0]["reference"] is None

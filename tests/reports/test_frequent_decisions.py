@@ -32,7 +32,7 @@ def test_a_sessions_route_stays_short_however_often_it_decides():
 def test_explain_gives_unchanged_terms_once_and_no_turn_without_work():
     write(opened(), *turn(1, "small", "planned"), turn(2, "small", "plan_mode")[0], *turn(3, "small", "depth"))
     told = command("explain", "s1")
-    assert [told.count(each) for each in ("Why:", "Reference: large", "Turn ")] == [3, 1, 2]
+    assert [told.count(each) for each in ("Why:", "Without Shunt: large", "Turn ")] == [3, 1, 2]
 
 
 def test_a_decision_that_keeps_the_route_or_the_cache_gives_up_nothing():
@@ -40,7 +40,7 @@ def test_a_decision_that_keeps_the_route_or_the_cache_gives_up_nothing():
     write(opened(), *turn(1, "small", "planned", written), *turn(2, "small", "depth", written, context=WARM))
     write(*turn(3, "small", "depth", read, context=WARM, route=Route("small", "high")))
     assert command("spend", "--json")["saving"]["saved_usd"] == pytest.approx(3 * 0.04)
-    assert "gave up" not in command("explain", "s1")
+    assert "The switch lost" not in command("explain", "s1")
 
 
 def test_a_cache_given_up_is_charged_though_another_decision_came_before_the_next_call():

@@ -23,7 +23,7 @@ def write_sessions(names, *arguments, **opening):
 
 def test_an_empty_ledger_is_reported_without_alarm():
     assert health("verification")["verified_outcomes"] == health("cost")["n_cost_unknown"] == 0
-    assert "it needs 20 sessions and has 0" in command("health")
+    assert "it takes 20 sessions, and Shunt has 0" in command("health")
 
 
 def test_an_attempt_is_one_outcome_however_many_verdicts_it_gets():
@@ -61,7 +61,7 @@ def test_advice_comes_when_verdicts_keep_coming_out_none_and_goes_when_they_stop
         write(*session(name, outcome=None), verdict(name, "none", reason="environment", detail="No pytest."))
         write(verdict(name, "none", reason="no_change", turn=2))
         write(verdict(name, "none", reason="superseded", turn=3))
-    assert "shop: 3 of the last 3 verdicts came out none (environment)" in command("health")
+    assert "shop: 3 of the last 3 checks gave no verdict (tests could not run)" in command("health")
     assert "No pytest." in health("verification")["advice"][0]["message"]
     write_sessions("defg")
     assert health("verification")["advice"] == []

@@ -16,7 +16,7 @@ def test_explain_gives_each_attempts_latest_reaction():
         ("s1-d1", 1, "reverted"),
         ("s1-d1", 2, "kept"),
     ]
-    assert "Reaction: reverted by commit cccccccccccc\n" in command("explain", "s1")
+    assert "Edits: reverted by commit cccccccccccc\n" in command("explain", "s1")
     assert "cart.py (1 kept, 1 reverted)" in command("sessions")
 
 
@@ -40,11 +40,11 @@ def test_reverted_work_saves_nothing_unless_a_flag_outranks_the_revert():
     assert figures() == (-0.01, 1)
     command("flag", "s1", "good")
     assert figures() == (0.04, 0)
-    assert "Reaction: reverted, which the flag outranks" in command("explain", "s1")
+    assert "Edits: reverted, but your flag overrides that" in command("explain", "s1")
     command("flag", "s1", "clear")
     assert figures() == (-0.01, 1)
 
 
 def test_a_reaction_counts_on_the_day_of_its_turn():
     write(*session(at=NOW - 86400), call(turn=2), reaction("reverted"), reaction("kept", 2))
-    assert "no verdict: 1 kept." in command("spend", "--since", day_of(NOW))
+    assert "Their edits: 1 kept." in command("spend", "--since", day_of(NOW))

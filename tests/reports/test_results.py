@@ -59,10 +59,10 @@ def test_a_fail_a_send_back_and_an_exit_leave_the_fail_standing_everywhere(site)
     write(call())
     write(verdict(outcome="none", reason="interrupted"), closed(reason="agent_exited"))
     texts = shown(site)
-    assert texts["status"].endswith("failed (broke): test_tax")
-    assert all("failed (broke)" in texts[name] for name in ("sessions", "review"))
+    assert texts["status"].endswith("failed (broke a test): test_tax")
+    assert all("failed (broke a test)" in texts[name] for name in ("sessions", "review"))
     assert all("1 failed" in texts[name] for name in ("health", "spend", "report", "/", "/loop", "/allocation"))
-    assert all(re.search(r"What stands: failed \(?broke", texts[name]) for name in ("explain", "/sessions/s1"))
+    assert all(re.search(r"Final result: failed \(?broke", texts[name]) for name in ("explain", "/sessions/s1"))
     assert "Estimated loss against large: $0.020" in texts["spend"]
     assert [row["verdict"] for row in site.json("/admin/sessions?result=failed")] == ["fail"]
 
@@ -70,9 +70,11 @@ def test_a_fail_a_send_back_and_an_exit_leave_the_fail_standing_everywhere(site)
 def test_breakage_with_nobody_to_blame_is_named_and_not_held_against_the_attempt(site):
     write(*session(outcome=None), verdict(outcome="none", reason="overlap", broke=("test_tax", "test_vat")))
     texts = shown(site)
-    assert texts["status"].endswith("unchecked (overlap); now failing, though no model is blamed: test_tax and 1 more")
+    assert texts["status"].endswith(
+        "unchecked (mixed with other edits); now failing, though no model is blamed: test_tax and 1 more"
+    )
     for name in ("explain", "review", "/sessions/s1"):
-        assert "no model is blamed: test_tax" in texts[name] and "Held against" not in texts[name]
+        assert "no model is blamed: test_tax" in texts[name] and "Caused the failure" not in texts[name]
     assert "test_vat" in texts["explain"] and "0 failed, 1 unchecked" in texts["spend"]
 
 
@@ -81,10 +83,10 @@ def test_breakage_is_named_until_a_run_no_longer_finds_it():
     write(call(turn=3), verdict(outcome="none", reason="timeout", turn=3))
     assert "test_tax" in command("status", "s1")
     write(call(turn=4), verdict(reason="proved", turn=4))
-    assert command("status", "s1").endswith("fixed (proved)\n")
+    assert command("status", "s1").endswith("fixed\n")
 
 
 def test_work_that_was_taken_back_is_a_failure():
     write(*session(outcome="fail"), verdict(outcome="fail", reason="undone"))
-    assert command("status", "s1").endswith("failed (undone)\n")
-    assert "took its work back" in command("explain", "s1")
+    assert command("status", "s1").endswith("failed (work undone)\n")
+    assert "undid its work" in command("explain", "s1")

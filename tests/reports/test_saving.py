@@ -39,7 +39,7 @@ def test_a_decision_with_no_reference_or_ratio_is_left_out_and_counted():
     assert (report["saving"], report["uncompared_decisions"]) == (None, 2)
     write(*session("new", reference="large"))
     assert saved() == pytest.approx(LARGE - 0.01)
-    assert "2 decisions with no recorded reference or cost ratio" in command("spend")
+    assert "2 decisions with no record of what the agent's own route would have cost" in command("spend")
 
 
 def test_a_rescue_shows_as_a_loss_of_the_failed_attempt():

@@ -74,7 +74,7 @@ def test_last_is_refused_only_while_two_sessions_are_live_in_that_worktree(ledge
     write(*session("one", at=NOW - 1, worktree=str(tmp_path)), *session("two", worktree=str(tmp_path)), *session("far"))
     for name, seconds in (("one", 5), ("two", 50), ("far", 50)):
         ledger.claim(name, "proxy", NOW, seconds)
-    with pytest.raises(BadInput, match=r"2 sessions are live here \(one, two\)"):
+    with pytest.raises(BadInput, match=r"2 sessions are running here \(one, two\)"):
         resolve_session(ledger, "last", tmp_path, NOW)
     assert resolve_session(ledger, "last", tmp_path, NOW + 6) == "two"
 

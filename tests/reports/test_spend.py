@@ -22,7 +22,7 @@ def test_unknown_cost_and_subscription_usage_are_apart_from_money_paid():
     assert [report["total"][key] for key in ("paid_usd", "subscription_usd", "unknown_calls")] == [0, 3, 1]
     assert report["saving"] is None
     printed = command("spend")
-    assert "list-price equivalent" in printed and "The cost of 1 call is unknown" in printed
+    assert "at list price" in printed and "The cost of 1 call is unknown" in printed
 
 
 def test_routes_keep_efforts_apart_and_models_do_not():

@@ -44,7 +44,7 @@ def test_different_failures_do_not_add_up(driver):
 def test_an_escalation_uses_up_its_evidence(driver):
     driver.judge(lift(driver), "fail")
     assert driver.next() == HELD
-    assert [each.why_not for each in driver.view().window] == ["used up by an escalation"] * 2 + [None]
+    assert [each.why_not for each in driver.view().window] == ["already caused an escalation"] * 2 + [None]
     driver.fail()
     assert driver.next() == ("large", "escalation")
 
@@ -53,7 +53,7 @@ def test_it_holds_at_the_top_for_as_long_as_the_failure_recurs(driver):
     for _ in range(60):
         driver.fail()
     assert driver.next() == ("large", "ladder")
-    assert driver.view().held_back == "the ladder is at its top"
+    assert driver.view().held_back == "there is no stronger route"
 
 
 def test_a_green_suite_resets_the_rung_and_the_evidence(driver):

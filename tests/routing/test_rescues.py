@@ -84,7 +84,7 @@ def test_effort_rises_inside_a_session_only_where_a_marker_keeps_the_cache(strat
         (
             Driver(rescue={"max_models": 2}),
             ["small", "middle"],
-            "2 models have tried, which is router.rescue.max_models",
+            "2 models have tried, the limit in router.rescue.max_models",
         ),
         (Driver("always_cheap"), ["small"], "always_cheap never rescues"),
         (Driver(reference=Route("small"), worth=1.2), ["small"], "router.worth"),

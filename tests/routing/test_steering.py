@@ -263,7 +263,7 @@ def test_turns_that_are_thrown_away_together_count_as_one_revert(at_once, openin
         driver.observe(ledgers.call(session, cost_usd=0.2, turn=5 if at_once else turn))
         driver.react(session, "reverted", turn=turn)
     assert driver.peek().route == opening
-    assert at_once or "reverted 5 times running" in driver.peek().note
+    assert at_once or "reverted 5 times in a row" in driver.peek().note
 
 
 def test_a_route_that_was_set_aside_returns_when_its_work_is_kept_or_after_the_window():

@@ -59,7 +59,7 @@ def test_work_that_keeps_failing_stops_at_four_send_backs(shunt, repo):
     assert [model for model, *_ in story(shunt)] == ["small", "small", "middle", "middle", "large"]
     assert [(each.reason, each.propensity) for each in shunt.events(Decision)[1:]] == [("rescue", None)] * 2
     assert (status, len(said.splitlines())) == (7, 3)
-    assert "small → middle → large" in said and "failed (broke)" in said and "4 times" in said
+    assert "small → middle → large" in said and "failed (broke a test)" in said and "4 times" in said
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def verdicts(shunt, session):
 
 def test_a_failure_that_recurs_escalates_the_next_session_and_a_pass_resets_it(shunt, repo):
     server = shunt.start()
-    assert "launch" in server.summary and "ANTHROPIC_BASE_URL=" + server.url in server.summary
+    assert "the current repository" in server.summary and "ANTHROPIC_BASE_URL=" + server.url in server.summary
     for session in ("one", "two"):
         assert Chat(server, repo, session).turn({"calc.py": BROKEN_CALC}).answer.decision == "small; reason=ladder"
         assert verdicts(shunt, session) == [("fail", "broke")]

@@ -40,7 +40,7 @@ def test_a_launch_directory_that_cannot_arm_says_why(armed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "cause"), [("gone", "not a folder"), (".", "not in a git"), ("plain", "no test suite")]
+    ("path", "cause"), [("gone", "not a folder"), (".", "not in a git"), ("plain", "No tests were found")]
 )
 def test_an_explicit_path_that_cannot_be_verified_is_an_error(armed, tmp_path, path, cause):
     Repo(tmp_path / "plain", {"a.py": ""})

@@ -38,8 +38,8 @@ def require_a_sandbox(data_dir: Path) -> str:
     is_enough = not protection.gaps or (protection.mechanism == "seatbelt" and protection.is_accepted(data_dir))
     if not is_enough:
         raise ShuntError(
-            "Calibration runs the agent with no permission prompts, so it needs a sandbox, and here none can keep it "
-            f"from: {'; '.join(protection.gaps)}. {protection.note} `shunt doctor` tells more."
+            "Calibration runs the agent with no permission prompts, so it needs a sandbox, and the one here cannot "
+            f"protect: {'; '.join(protection.gaps)}. {protection.note} Run `shunt doctor` for details."
         )
     return protection.mechanism
 

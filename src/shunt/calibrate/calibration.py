@@ -110,7 +110,7 @@ class Calibrator:
         for route in _paid_routes(work) if self.spending.limit < inf else ():
             if routes.model_of(route).pricing is None:
                 raise BadInput(
-                    f"--max-usd cannot hold {route.model}, which has no price. Add `pricing` in models.yaml."
+                    f"--max-usd cannot limit {route.model}, which has no price. Add `pricing` in models.yaml."
                 )
         return work
 
@@ -128,11 +128,11 @@ class Calibrator:
         yield from (f"  {line}" for line in words.columns(cells))
         known = [usd for *_, usd in rows if usd is not None]
         total = words.dollars(sum(known)) + " and more" * (len(known) < len(rows)) if known else "unknown"
-        yield f"Estimate: {total}. That is rough: real costs vary by several times."
+        yield f"Estimate: {total}. That is rough: the real cost can be several times more or less."
         yield from _about_the_limit(self.spending, sum(known))
         if on_the_plan := [words.route_name(route) for route in _paid_routes(work) if routes.uses_the_plan(route)]:
             yield (
-                f"Your subscription serves {', '.join(on_the_plan)}, so that uses the plan's allowance. "
+                f"Your subscription covers {', '.join(on_the_plan)}, so that uses the plan's allowance. "
                 "The estimate and --max-usd count it at list price."
             )
         if routes.reference not in {*work.expected_usd, *(each.route for each in self._tried)}:
@@ -173,7 +173,7 @@ def _about_the_limit(spending: Spending, expected_usd: float) -> Iterator[str]:
     yield f"It stops before {words.dollars(left)}{share}."
     if spending.carried_over:
         yield (
-            "The same --max-usd was given to a calibration that broke off, so what it may have spent still counts: "
+            "An unfinished calibration had the same --max-usd, so what it may have spent still counts: "
             f"{words.dollars(spending.carried_over)}. Give another amount to start a new count."
         )
 

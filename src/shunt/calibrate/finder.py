@@ -107,7 +107,7 @@ class _Search:
                 "The tests do not pass here. Install what they need, and check with `shunt verify --until-green`."
             )
         elif self._misses >= _GIVE_UP_AFTER:
-            notes.append(f"The search ended when {_GIVE_UP_AFTER} commits in a row gave none.")
+            notes.append(f"The search stopped after {_GIVE_UP_AFTER} unusable commits in a row.")
         else:
             notes.append(
                 "A task is a commit that changes both code and tests, and whose tests fail without it. "

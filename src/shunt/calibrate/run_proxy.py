@@ -45,7 +45,7 @@ SIDE_CALLS = ("side", "title")
 
 _SHORTEST_REPLY_TOKENS = 4096
 _CALLS_FILE = "calls"
-_ENDINGS = {"outage": "was down", "rate_limited": "limited the rate of calls", "refused": "refused a call"}
+_ENDINGS = {"outage": "was down", "rate_limited": "rate-limited a call", "refused": "refused a call"}
 
 Answerer = Callable[[Conversation, str, Stream], Awaitable[Reply | None]]
 

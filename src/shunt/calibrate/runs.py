@@ -130,7 +130,7 @@ class Runs:
             await asyncio.to_thread(remove_tree, folder)
         if not found:
             name = self._launcher.agent.name
-            raise ShuntError(f"{name} asked no model. {_ending(done, said)} Check that `shunt run {name}` works here.")
+            raise ShuntError(f"{name} called no model. {_ending(done, said)} Check that `shunt run {name}` works here.")
         if isinstance(found[0], ShuntError):
             raise found[0]
         return found[0]
@@ -355,6 +355,6 @@ def _ending(done: Finished | None, printed: str) -> str:
 def _turned_away(failure: Failure, agent: str) -> ShuntError:
     remedy = f"If you use {agent}'s login, start {agent} once so that it renews it. Otherwise check the key."
     return ShuntError(
-        f"The provider turned a call away: {failure.message} "
+        f"The provider refused a call: {failure.message} "
         f"{remedy if failure.status == 401 else 'Check your account.'} Then run this again."
     )

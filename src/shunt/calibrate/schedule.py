@@ -123,7 +123,10 @@ class Schedule:
                 return None
             if stated is None:
                 tasks.remove(task)
-                self._tell(f"{task.commit[:12]}: cannot be stated fairly, and is replaced next time. See {task.file}")
+                self._tell(
+                    f"{task.commit[:12]}: no fair statement could be written, so it will be replaced next time. "
+                    f"See {task.file}"
+                )
                 return None
             tasks[tasks.index(task)] = stated
             task = stated

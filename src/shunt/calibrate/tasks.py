@@ -119,7 +119,7 @@ class TaskFiles:
     def finding(self, task: Commit) -> tuple[Finding, Proof]:
         finding = load(self._findings / task.commit, Finding)
         if not (finding and finding.result):
-            raise BadInput(f"What Shunt knew of the task {task.commit[:12]} is gone. Run `shunt calibrate` again.")
+            raise BadInput(f"Shunt's data for the task {task.commit[:12]} is gone. Run `shunt calibrate` again.")
         return finding, finding.result
 
     def keep(self, finding: Finding) -> None:

@@ -109,12 +109,12 @@ def command(**given: Any) -> None:
     """
     options = Options(**given)
     if options.only_list and options.out:
-        raise BadInput("--list runs no route, so there is no matrix for --out. Leave one of them out.")
+        raise BadInput("--list runs nothing, so --out would have no results to save. Use only one of them.")
     config = load_config({"router.capture.work_dir": options.work_dir})
     log_to(sys.stderr, "error")
     arming = arm(config, agent=None, launch_dir=Path.cwd(), ask=consent())
     if not (arming.armed and arming.workspace):
-        raise BadInput(f"Cannot calibrate: {arming.summary.removeprefix('not armed: ')}")
+        raise BadInput(f"Cannot calibrate: {arming.summary}")
     agent = None
     if not options.only_list:
         from shunt.calibrate.calibration import agent_for
@@ -129,7 +129,7 @@ def command(**given: Any) -> None:
             else:
                 sys.exit(_calibrate(repository, config, agent, options))
     except (KeyboardInterrupt, click.Abort):
-        _tell("Stopped. Run it again to go on from here.")
+        _tell("Stopped. Run it again to continue.")
         sys.exit(_INTERRUPTED)
 
 

@@ -24,7 +24,7 @@ _SHOWN = 20
 _BECAUSE: dict[WhyLeft, str] = {
     "changed_since": "it has changed since, in a way that cannot be merged",
     "somebody_else": "somebody else changed it during a turn",
-    "only_copy": "it may be the only copy of a file that no snapshot holds, moved or rewritten",
+    "only_copy": "it may be the only copy of an ignored or large file that was moved or rewritten",
     "no_snapshot": "it changed, but is ignored or large, so no snapshot holds it",
     "expired": "the snapshots of its turn are gone",
     "unwritable": "it cannot be replaced; check its permissions and the disk's space",
@@ -77,7 +77,7 @@ class Session(NamedTuple):
             )
 
     def no_change(self) -> str:
-        unwatched = "" if self.armed else " Under `shunt start` it watches only a repository that is armed."
+        unwatched = "" if self.armed else " Under `shunt start` it watches only a repository whose tests it runs."
         return f"Shunt has recorded no change by this session.{unwatched}"
 
 

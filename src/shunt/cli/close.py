@@ -24,7 +24,7 @@ def command(name: str, as_json: bool) -> None:
         session_id = resolve_session(ledger, name, Path.cwd(), time.time())
         if not close_orphan(ledger, session_id, time.time()):
             if not as_json:
-                print_lines(["Verifying what is unverified. Ctrl-C stops the waiting, not the tests."], err=True)
+                print_lines(["Testing any unchecked work. Ctrl-C stops the waiting, not the tests."], err=True)
             _ask_owner(ledger, session_id)
         summary = queries.summary(ledger, session_id)
         assert summary

@@ -9,7 +9,7 @@ from shunt.server.dashboard import serve_dashboard
 
 INTRODUCTION = """In this demo the agent and its three models are scripted, with made-up prices, results and tokens.
 The proxy, the git repository, the test runs and the ledger are real. No key is used, and nothing is kept.
-After each edit the model says that all the tests pass. Shunt runs them instead."""
+After each edit the model says that all the tests pass. Shunt runs them to check."""
 
 
 @click.command()

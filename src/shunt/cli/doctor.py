@@ -22,9 +22,11 @@ from shunt.reports import words
 from shunt.reports.health import loop_health
 from shunt.server.proxy import listen
 from shunt.upstream.credentials import Keyring
-from shunt.verify.arming import arm
+from shunt.verify.arming import arm, place_words
 from shunt.verify.sandbox.protection import protection_for
 from shunt.verify.workspace import find_workspace
+
+_TITLES = {"capture": "tests", "pool": "models"}
 
 
 class Check(Struct):
@@ -80,7 +82,7 @@ def command(work_dir: str | None, live: bool, as_json: bool, **for_live: Any) ->
     if as_json:
         print_json({"ok": healthy, "checks": checks})
     else:
-        print_lines(f"{check.status:<8}{check.name:<9}{check.message}" for check in checks)
+        print_lines(f"{check.status:<8}{_TITLES.get(check.name, check.name):<9}{check.message}" for check in checks)
     sys.exit(0 if healthy else 1)
 
 
@@ -126,17 +128,17 @@ def _pool(config: Config) -> Iterator[tuple[bool, str]]:
 
 def _capture(config: Config) -> Iterator[tuple[bool, str]]:
     if shutil.which("git") is None:
-        raise ShuntError("git is not on PATH, so nothing can be verified. Install it.")
+        raise ShuntError("git is not on PATH, so Shunt cannot test any work. Install it.")
     ask = consent() if sys.stdout.isatty() else None
     for agent in (None, *config.settings.capture.work_dirs):
         arming = arm(config, agent=agent, launch_dir=Path.cwd(), ask=ask, asks_again=True)
         state = (
-            f"armed by {arming.layer} in {arming.workspace.root}"
+            f"will run in {place_words(arming.workspace, arming.layer)}"
             if arming.workspace and arming.armed
-            else arming.summary
+            else f"will not run. {arming.summary}"
         )
         yield arming.armed, f"for {agent}: {state}" if agent else state
-        yield from ((True, f"would run: {command}") for command in arming.commands)
+        yield from ((True, f"command: {command}") for command in arming.commands)
 
 
 def _sandbox(config: Config) -> Iterator[tuple[bool, str]]:
@@ -145,7 +147,7 @@ def _sandbox(config: Config) -> Iterator[tuple[bool, str]]:
     sandbox = settings.capture.sandbox
     protection = protection_for(sandbox)
     if protection.protected:
-        yield True, f"{protection.mechanism}, which keeps tests from: {'; '.join(protection.protected)}"
+        yield True, f"{protection.mechanism}. Protected from tests: {'; '.join(protection.protected)}"
     if protection.gaps:
         accepted = protection.is_accepted(config.data_dir)
         outcome = "You have accepted that." if accepted else "No test runs until you accept that at a terminal."

@@ -53,7 +53,7 @@ class State(Struct):
 )
 @json_option
 def command(work_dir: Path | None, as_json: bool) -> None:
-    """Show a repository's ladder, its recent failures and what the next decision would be. Changes nothing."""
+    """Show a repository's recent failures, and the route that its next session would start on. Changes nothing."""
     state = _state(load_config(), work_dir)
     if as_json:
         print_json(state)
@@ -89,40 +89,43 @@ def _site(config: Config, work_dir: Path | None) -> tuple[Workspace | None, bool
 
 
 def _lines(state: State) -> Iterator[str]:
-    yield f"Repository: {state.repository or 'none; sessions outside any repository share this ladder'}"
+    yield f"Repository: {state.repository or 'none; this covers all sessions outside a repository'}"
     if not state.armed:
-        yield "No tests can be run here, so only `shunt flag` gives verdicts."
+        yield "No tests run here, so Shunt learns of failures only from `shunt flag`."
     yield from ["", "Settings"]
     yield from (f"  {key}: {str(each.value).lower()} ({each.source})" for key, each in state.config.items())
-    yield from ["", "Failure window"]
+    yield from ["", "Recent failures"]
     ladder = state.pools[0].ladder
-    yield from [f"  {_failure(each)}" for each in ladder.window] or ["  No recent failure"]
+    yield from [f"  {_failure(each)}" for each in ladder.window] or ["  None"]
     if ladder.recurring:
-        yield f"  Recurring: {some(ladder.recurring, 3)}"
+        yield f"  Keeps failing: {some(ladder.recurring, 3)}"
     for pool in state.pools:
-        yield from ["", f"Pool: {pool.name}", *(f"  {line}" for line in _pool_lines(pool))]
+        yield from ["", f"Models: {pool.name}", *(f"  {line}" for line in _pool_lines(pool))]
 
 
 def _failure(failure: FailureView) -> str:
-    standing = "counts" if failure.counts else f"does not count: {failure.why_not}"
+    standing = "counts toward escalation" if failure.counts else f"does not count: {failure.why_not}"
     when = f"{count(failure.decisions_ago, 'session')} ago"
     return f"{failure.session_id}, turn {failure.turn}, {when}: {some(failure.failures, 3)} ({standing})"
 
 
 def _pool_lines(pool: Outlook) -> Iterator[str]:
     ladder = pool.ladder
-    yield f"Reference: {route(pool.reference)}, unless the agent asks for another"
-    yield f"Ladder: {' > '.join(map(route, ladder.rungs))}"
+    yield f"Reference (what the agent is assumed to ask for): {route(pool.reference)}"
+    yield f"Routes, weakest first: {' → '.join(map(route, ladder.rungs))}"
     if ladder.resets_in is None:
-        yield "Current rung: none, as no escalation is in force"
+        yield "Escalation (starting on a stronger route after repeated failures): not active"
     else:
-        yield f"Current rung: {ladder.rung + 1} of {len(ladder.rungs)}, {route(ladder.rungs[ladder.rung])}"
-        yield f"It is reset by a green suite, or by {count(ladder.resets_in, 'more session')} with no recurrence"
+        yield f"Escalation: sessions start on {route(ladder.rungs[ladder.rung])} or stronger"
+        yield f"That ends when the tests pass, or after {count(ladder.resets_in, 'more session')} without the failure"
     if ladder.held_back:
-        yield f"Escalation is held back: {ladder.held_back}"
-    yield f"Collapse guard: {_guard(pool.collapse)}"
+        yield f"A failure keeps coming back, but {ladder.held_back}"
+    yield f"Guard against overusing the most expensive model: {_guard(pool.collapse)}"
     yield from (_estimate(each) for each in pool.estimates if each.verdicts)
-    yield from (f"Next decision{when}: {_choice(choice)}" for when, choice in pool.next.items())
+    for when, choice in pool.next.items():
+        yield f"Next session{when}: {_choice(choice)}"
+        if choice.note:
+            yield f"  {choice.note}"
 
 
 def _guard(collapse: Collapse) -> str:
@@ -133,12 +136,14 @@ def _guard(collapse: Collapse) -> str:
 
 
 def _estimate(each: Estimate) -> str:
-    chance = f"chance {percent(each.chance)} ({percent(each.chance_low)} to {percent(each.chance_high)})"
+    chance = (
+        f"{percent(each.chance)} chance to solve a task ({percent(each.chance_low)} to {percent(each.chance_high)})"
+    )
     evidence = f"{count(each.verdicts, 'verdict')}, {each.repository_verdicts:,} here"
     evidence += f" ({'; '.join(source_words(each.sources))})"
-    return f"{route(Route(each.model, each.effort))}: {chance}, cost {dollars(each.cost_usd)}, on {evidence}"
+    return f"{route(Route(each.model, each.effort))}: {chance}, cost {dollars(each.cost_usd)}, from {evidence}"
 
 
 def _choice(choice: Choice) -> str:
-    odds = f", with propensity {percent(choice.propensity)}" if choice.propensity not in (None, 1) else ""
-    return f"{route(choice.route)}{odds} ({choice.reason}){f'. {choice.note}' if choice.note else ''}"
+    odds = f", {percent(choice.propensity)} likely" if choice.propensity not in (None, 1) else ""
+    return f"{route(choice.route)}{odds} ({choice.reason})"

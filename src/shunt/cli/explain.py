@@ -17,7 +17,7 @@ from shunt.reports.story import explain_lines
 @click.argument("session", metavar="[ID]", default="last")
 @json_option
 def command(session: str, as_json: bool) -> None:
-    """Tell what a session was given, why, and how it went.
+    """Show a session's route, why it was chosen, and the result.
 
     ID is a session's id, a unique prefix of it, or `last` (the default) for this worktree's latest.
     """

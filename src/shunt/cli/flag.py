@@ -17,7 +17,7 @@ from shunt.runtime import feedback
 @click.option("--turn", type=click.IntRange(min=1), help="By default, the latest turn that did some work.")
 @json_option
 def command(name: str, value: feedback.Flag, turn: int | None, as_json: bool) -> None:
-    """Give your own verdict on a session. It outranks the tests', and reaches escalation."""
+    """Give your own verdict on a session. It overrides the tests' verdict, and affects later routing."""
     require_a_person()
     with Ledger(ledger_path()) as ledger:
         session_id = resolve_session(ledger, name, Path.cwd(), time.time())

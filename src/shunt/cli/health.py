@@ -8,14 +8,14 @@ from shunt.cli.output import json_option, print_json, print_lines
 from shunt.config.load import load_config
 from shunt.ledger.store import Ledger
 from shunt.reports.health import Cost, LoopHealth, PropensitySupport, Verification, loop_health
-from shunt.reports.words import count, dollars, percent, route, tally
+from shunt.reports.words import count, dollars, percent, reason_tally, route, tally
 from shunt.routing.collapse import Collapse
 
 
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
-    """Show whether the loop is learning."""
+    """Show whether Shunt gets enough results to learn from."""
     config = load_config()
     with Ledger(config.ledger_path) as ledger:
         health = loop_health(ledger, config)
@@ -27,13 +27,13 @@ def command(as_json: bool) -> None:
 
 def _lines(health: LoopHealth) -> Iterator[str]:
     coverage = health.label_coverage
-    labelled = f"{coverage.verified_sessions:,} of {count(coverage.embedded_sessions, 'embedded session')} labelled"
+    labelled = f"{coverage.verified_sessions:,} of {count(coverage.embedded_sessions, 'stored task')} with a verdict"
     sections = {
         "Verdicts": _verification(health.verification),
-        "Reactions, which are no verdicts": [health.reactions.words or "No edits were seen to be kept or reverted."],
-        "Label coverage": [labelled if coverage.embedded_sessions else "No session is embedded; only kNN embeds."],
-        "Propensity support": _support(health.propensity_support),
-        "Routing collapse": _collapse(health.routing_collapse),
+        "Edits kept or reverted": [health.reactions.words or "None seen yet."],
+        "Tasks stored for kNN": [labelled if coverage.embedded_sessions else "None. Only the kNN strategy needs them."],
+        "How often each route is tried": _support(health.propensity_support),
+        "Overuse of one model": _collapse(health.routing_collapse),
         "Cost": _cost(health.cost),
     }
     yield f"Strategy: {health.strategy}"
@@ -48,24 +48,24 @@ def _verification(found: Verification) -> Iterator[str]:
     yield f"Your own attempts: {found.results.words}"
     yield f"{count(found.verified_outcomes, 'verdict')} to learn from: {sources}"
     sessions = count(found.sessions, "session")
-    yield f"{found.verified_sessions:,} of {sessions} gave one; {found.unarmed_sessions:,} not armed"
+    yield f"{found.verified_sessions:,} of {sessions} had a verdict; {found.unarmed_sessions:,} could run no tests"
     if found.none_reasons:
-        yield f"Reasons for none: {tally(found.none_reasons)}"
+        yield f"Why work went unchecked: {reason_tally(found.none_reasons)}"
     yield from (each.message for each in found.causes)
 
 
 def _support(support: PropensitySupport) -> Iterator[str]:
-    yield f"{count(support.free_decisions, 'free decision')}, {support.imposed_decisions:,} imposed"
+    yield f"{count(support.free_decisions, 'free choice')}, and {support.imposed_decisions:,} set by a rule or by you"
     for each in support.routes if support.free_decisions else ():
         yield (
-            f"{route(each.route)}: picked {count(each.free_decisions, 'time')}, mean propensity "
+            f"{route(each.route)}: picked {count(each.free_decisions, 'time')}, with an average chance of "
             f"{percent(each.mean_propensity or 0)}{'' if each.supported else ', too rare to learn from'}"
         )
 
 
 def _collapse(collapse: Collapse) -> Iterator[str]:
     if collapse.sessions < collapse.needed:
-        yield f"No alarm: it needs {collapse.needed} sessions and has {collapse.sessions}"
+        yield f"Too early to tell: it takes {collapse.needed} sessions, and Shunt has {collapse.sessions}"
     else:
         yield f"{'Alarm' if collapse.alarm else 'No alarm'} over the last {collapse.sessions} sessions"
     if collapse.shares:
@@ -73,7 +73,7 @@ def _collapse(collapse: Collapse) -> Iterator[str]:
 
 
 def _cost(cost: Cost) -> Iterator[str]:
-    yield f"{dollars(cost.total_usd)} known to be paid"
+    yield f"{dollars(cost.total_usd)} paid"
     if cost.subscription_usd:
-        yield f"{dollars(cost.subscription_usd)} of subscription usage, as a list-price equivalent"
+        yield f"{dollars(cost.subscription_usd)} of subscription usage, at list price"
     yield f"{count(cost.n_cost_unknown, 'session')} of unknown cost ({count(cost.calls_cost_unknown, 'call')})"

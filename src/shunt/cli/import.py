@@ -42,7 +42,12 @@ def command(folder: Path, models: str | None, as_json: bool) -> None:
         return
     print_lines([f"Imported {count(imported, 'outcome')}; {skipped:,} were in the ledger already."])
     if strangers:
-        print_lines([f"No model of your pool has these names or ids, so they inform no route: {some(strangers, 6)}."])
+        print_lines(
+            [
+                "None of your models has these names or ids, so their results do not affect routing: "
+                f"{some(strangers, 6)}."
+            ]
+        )
 
 
 def _index(ledger: Ledger, matrix: Matrix, config: Config) -> None:

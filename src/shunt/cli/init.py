@@ -13,13 +13,13 @@ from shunt.config.starter import models_yaml, router_yaml, vendors_with_keys
 from shunt.errors import BadInput
 
 JUDGE_OFFER = (
-    "The pool's cheapest model can judge how hard each prompt is, so that Shunt can fit the model and effort to it. "
+    "Your cheapest model can rate how hard each prompt is, so that Shunt can fit the model and effort to it. "
     "That adds one small paid call a turn, and is skipped on a subscription. Its accuracy has not been measured."
 )
 
 
 @click.command()
-@click.option("--judge/--no-judge", default=None, help="Have the pool's cheapest model rate how hard each prompt is.")
+@click.option("--judge/--no-judge", default=None, help="Have the cheapest model rate how hard each prompt is.")
 @json_option
 def command(judge: bool | None, as_json: bool) -> None:
     """Write starter config files for the API keys you have. It never overwrites a file and never writes a key."""
@@ -35,7 +35,7 @@ def command(judge: bool | None, as_json: bool) -> None:
     if as_json:
         print_json({"keys": keys, "written": list(map(str, written)), "kept": list(map(str, kept))})
         return
-    lines = [f"Found {', '.join(keys)}." if keys else "Found no provider's key."]
+    lines = [f"Found {', '.join(keys)}." if keys else "Found no API key."]
     lines += [f"Wrote {path}" for path in written] + [f"Kept {path}, which already exists." for path in kept]
     if models_file in written:
         pool = f"models from {', '.join(vendors)}" if vendors else "its own vendor's models, on its own login"
@@ -43,10 +43,12 @@ def command(judge: bool | None, as_json: bool) -> None:
         if vendors:
             lines.append("Calls are billed to those keys, except where an agent brings its own login for the vendor.")
     elif vendors:
-        lines.append(f"The pool is unchanged. To use a new key, list its models in {models_file.name}.")
+        lines.append(f"The list of models is unchanged. To use a new key, list its models in {models_file.name}.")
     if judge is None or (judge and router_file in kept):
-        lines.append(f"To have each turn's depth judged, set router.judge.model to {CHEAPEST} in {router_file.name}.")
-    print_lines([*lines, "See the pool with `shunt models`."])
+        lines.append(
+            f"To have each prompt rated for difficulty, set router.judge.model to {CHEAPEST} in {router_file.name}."
+        )
+    print_lines([*lines, "See the models with `shunt models`."])
 
 
 def _create(path: Path, text: str) -> bool:

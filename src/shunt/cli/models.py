@@ -52,7 +52,7 @@ class Listing(Struct):
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
-    """List the pool, cheapest first, with prices, keys, health and what each route should do. It calls no provider."""
+    """List the models, cheapest first, with prices, keys, health and expected results. It calls no provider."""
     config = load_config()
     pools = config.pools().values()
     with Ledger(config.ledger_path) as ledger:
@@ -71,9 +71,11 @@ def command(as_json: bool) -> None:
     print_lines(["", "Prices are list prices in USD per million tokens.", *notes])
     for vendor, pool in config.pools().items():
         reference = DEFAULT_REFERENCES.get(vendor or "") or Route(pool.dearest.name)
-        print_lines(["", f"Expected before any verdict, against {route(reference)}, with 90% ranges:"])
-        print_table(("ROUTE", "POINTS OF PASS RATE", "COST OF A TASK", "GOING BY"), _expectations(pool, reference))
-    print_lines(["", f"{shipped().credit} The latest is of {shipped().date}."])
+        print_lines(
+            ["", f"Expected before any results of your own, compared with {route(reference)}, with 90% ranges:"]
+        )
+        print_table(("ROUTE", "POINTS OF PASS RATE", "COST OF A TASK", "BASED ON"), _expectations(pool, reference))
+    print_lines(["", f"{shipped().credit} The latest is from {shipped().date}."])
 
 
 def _expectations(pool: Pool, reference: Route) -> Iterator[tuple[str, ...]]:
@@ -158,12 +160,14 @@ def _health(health: ModelHealth | None) -> str:
 
 def _notes(listings: list[Listing], config: Config) -> Iterator[str]:
     if not config.custom_pool:
-        yield "These are the default pools: an agent gets its own vendor's. `shunt init` starts a pool of your own."
+        yield "These are the defaults: each agent gets its own vendor's models. To choose others, run `shunt init`."
     for variable in dict.fromkeys(each.api_key_env_var for each in listings if each.key == "missing"):
         yield f"Set {variable} in the environment or in {config.config_dir / '.env'}."
     for each in listings:
         if each.pricing is None:
-            yield f"{each.name} has no price, so it ranks dearest. Give it `pricing` in models.yaml."
+            yield (
+                f"{each.name} has no price, so Shunt treats it as the most expensive. Give it `pricing` in models.yaml."
+            )
         if (health := each.health) and health.fingerprint_changed_at:
             change = f"from {health.previous_fingerprint} to {health.fingerprint}"
             yield f"The fingerprint of {each.name} changed {change} on {moment(health.fingerprint_changed_at)}."

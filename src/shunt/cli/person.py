@@ -8,4 +8,4 @@ from shunt.errors import Forbidden
 
 def require_a_person(act: str = "gives this feedback") -> None:
     if inside_agent(os.environ):
-        raise Forbidden(f"Only a person {act}, and an agent ran this command. Use your own terminal.")
+        raise Forbidden(f"Only a person {act}, and an agent ran this command. Run it in your own terminal.")

@@ -27,7 +27,9 @@ models_option = click.option("--models", metavar="A,B", help="Use only the resul
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @models_option
-@click.option("--reference", metavar="MODEL[:EFFORT]", help="What the agent asks for. By default, the dearest model.")
+@click.option(
+    "--reference", metavar="MODEL[:EFFORT]", help="What the agent asks for. By default, the most expensive model."
+)
 @click.option(
     "--recall",
     type=float,

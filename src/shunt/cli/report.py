@@ -12,11 +12,11 @@ from shunt.ledger.allocation import is_database
 from shunt.ledger.store import Ledger
 from shunt.reports.allocation import Report, allocation_report, file_report
 from shunt.reports.allocation.report import GroupReport, SubgroupReport
-from shunt.reports.allocation.rules import OBSERVED_DECISIONS, OBSERVED_SESSIONS
+from shunt.reports.allocation.rules import CLASS_WORDS, OBSERVED_DECISIONS, OBSERVED_SESSIONS
 from shunt.reports.results import Results
 from shunt.reports.words import count, dollars, percent, tally
 
-HEADINGS = ("MODEL", "DEPTH", "DECISIONS", "RATINGS", "IMPLICIT CLASSES", "TEST RESULTS", "MEAN COST")
+HEADINGS = ("MODEL", "DIFFICULTY", "DECISIONS", "RATINGS", "WHAT YOU DID", "TEST RESULTS", "MEAN COST")
 
 
 @click.command()
@@ -64,7 +64,7 @@ def _rows(each: SubgroupReport) -> Iterator[tuple[str, ...]]:
         [each.depth],
         [f"{each.decisions:,}{few}", count(each.sessions, "session")],
         _lines(each.feedback) + ([f"({each.conflicts:,} in conflict)"] if each.conflicts else []),
-        _lines(each.implicit.counts),
+        _lines({CLASS_WORDS[name]: number for name, number in each.implicit.counts.items()}),
         _lines(Results.of(each.results).counts) if each.results else ["unknown"],
         cost,
     ]
@@ -79,22 +79,24 @@ def _lines(counts: Mapping[str, int]) -> list[str]:
 def _footer(report: Report, since: str | None) -> Iterator[str]:
     coverage = report.coverage
     if report.groups:
-        bound = percent(coverage.binding_rate)
+        bound = "" if coverage.binding_rate is None else f" {percent(coverage.binding_rate)} have a recorded reply."
         yield (
             f"{count(coverage.decisions, 'decision')} (one turn on one route): {coverage.rated:,} rated, "
-            f"{coverage.exposed:,} exposed. Binding coverage: {bound}."
+            f"{coverage.exposed:,} with the dashboard's rating buttons seen.{bound}"
         )
     else:
         yield f"No decisions since {since}." if since else "No decisions yet."
     left_out = {
-        "manual": coverage.manual,
+        "where you chose the model": coverage.manual,
         "undated": coverage.undated,
         "unreadable or unknown rows": report.skipped_rows,
-        "ratings with no binding": coverage.unmatched_ratings,
+        "ratings that match no reply": coverage.unmatched_ratings,
     }
     if any(left_out.values()):
         yield f"Left out: {tally({name: number for name, number in left_out.items() if number})}."
     if any(each.conclusion != "observed" for group in report.groups for each in group.subgroups):
-        yield f"* Too few to conclude from: that takes {OBSERVED_DECISIONS} decisions in {OBSERVED_SESSIONS} sessions."
+        yield (
+            f"* Too few to draw conclusions: that takes {OBSERVED_DECISIONS} decisions in {OBSERVED_SESSIONS} sessions."
+        )
     if report.groups or report.skipped_rows:
         yield from ["", *report.caveats]

@@ -108,7 +108,7 @@ class Review:
             f"  {row.route}: {row.outcome}; {words.count(row.turns, 'turn')}, cost {row.cost}",
         ]
         if row.breakage:
-            lines.append(f"  Tests that were green are {words.breakage(row.breakage)}")
+            lines.append(f"  Tests that passed earlier are {words.breakage(row.breakage)}")
         print_lines(["", *lines, *([f"  Changed: {row.changed}"] if row.files else [])])
 
 

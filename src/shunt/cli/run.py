@@ -49,7 +49,7 @@ def command(
     kind = kind or Path(program).stem
     if kind not in _NAMES:
         raise BadInput(
-            f"`{program}` is none of {', '.join(_NAMES)}. If it is one by another name, say which with --as."
+            f"`{program}` is not one of {', '.join(_NAMES)}. If it is one of them under another name, pass --as."
         )
     if kind in ADAPTERS:
         flags = {"--check": check, "--until-green": until_green, "--no-rescue": no_rescue}

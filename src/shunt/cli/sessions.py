@@ -25,7 +25,7 @@ HEADINGS = ("ID", "ACTIVE", "STATE", "AGENT", "WHERE", "ROUTE", "RESULT", "COST"
 @click.option(
     "--result",
     type=click.Choice(get_args(Result), case_sensitive=False),
-    help="Only those that ended so. failed also finds those that failed and were then rescued.",
+    help="Only those with this result. `failed` includes those that were then rescued.",
 )
 @click.option(
     "--verdict",
@@ -62,6 +62,6 @@ def command(limit: int, day: datetime | None, as_json: bool, **filters: Any) -> 
             ),
         )
     elif wanted == SessionFilter():
-        print_lines(["No sessions yet. Start one with `shunt run claude`, or see the loop with `shunt demo`."])
+        print_lines(["No sessions yet. Start one with `shunt run claude`, or try `shunt demo`."])
     else:
         print_lines(["No session matches."])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from shunt.runtime.worktrees import Worktree
 
 work_dir_option = click.option(
-    "--work-dir", metavar="PATH", help="The repository to verify. By default, the one you are in."
+    "--work-dir", metavar="PATH", help="The repository to test. By default, the one you are in."
 )
 strategy_option = click.option(
     "--strategy", help="How to choose routes: session_cascade, price_cascade, knn, always_cheap or always_frontier."
@@ -30,11 +30,12 @@ def consent() -> Callable[[str], bool] | None:
 
 def setup_lines(config: Config, worktrees: dict[str | None, "Worktree"]) -> Iterator[str]:
     for vendor, pool in config.pools().items():
-        title = f"Pool for {vendor}" if vendor else "Pool"
+        title = f"Models for {vendor}" if vendor else "Models"
         yield f"{title} ({config.sources['models']}): " + " < ".join(model.name for model in pool.models)
     yield f"Strategy ({config.sources['router.strategy']}): {config.settings.strategy}"
     for agent, worktree in worktrees.items():
-        yield f"Capture for {agent}: {worktree.arming.summary}" if agent else f"Capture: {worktree.arming.summary}"
+        title, arming = f"Tests for {agent}" if agent else "Tests", worktree.arming
+        yield f"{title} {arming.summary}" if arming.armed else f"{title} will not run. {arming.summary}"
     yield from warnings(config)
     for repository in {worktree.repository for worktree in worktrees.values()}:
         yield from team_warnings(config, repository)
@@ -68,4 +69,7 @@ def warnings(config: Config) -> Iterator[str]:
             yield f"Warning: {model.name} is left out until {provider.api_key_env_var} is set."
         if model.pricing is None:
             uncounted = ", and no budget counts it" if budget.max_daily_usd or budget.max_session_usd else ""
-            yield f"Warning: {model.name} has no price, so it ranks last{uncounted}. Add `pricing` in models.yaml."
+            yield (
+                f"Warning: {model.name} has no price, so Shunt treats it as the most expensive{uncounted}. "
+                "Add `pricing` in models.yaml."
+            )

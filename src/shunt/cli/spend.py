@@ -106,14 +106,14 @@ def _cells(name: str, spend: Spend) -> tuple[str, ...]:
 
 def _notes(report: SpendReport) -> Iterator[str]:
     if report.total.subscription_usd:
-        yield "SUBSCRIPTION is the list-price equivalent of what a subscription covered. It was neither paid nor saved."
+        yield "SUBSCRIPTION is what a subscription covered, at list price. It counts as neither paid nor saved."
     yield from account_notes(report.accounts)
     if report.total.unknown_calls:
-        yield f"The cost of {count(report.total.unknown_calls, 'call')} is unknown and is in no sum."
+        yield f"The cost of {count(report.total.unknown_calls, 'call')} is unknown, and left out of the totals."
     if report.turns.total:
         yield f"Results of {count(report.turns.total, 'turn')}: {report.turns.words}."
     if report.reactions.words:
-        yield f"What became of their edits, which is no verdict: {report.reactions.words}."
+        yield f"Their edits: {report.reactions.words}."
     if report.saving:
         yield f"{saving_words(report.saving)} {report.saving.method}"
     if report.uncompared_decisions:
@@ -125,4 +125,4 @@ def _notes(report: SpendReport) -> Iterator[str]:
     for name, spend in {"Calibration": report.calibration, "`shunt doctor --live`": report.doctor}.items():
         if spend:
             paid = cost(spend.known_usd, spend.unknown_calls, spend.subscription_usd)
-            yield f"{name}, which is in no other figure here: {count(spend.calls, 'call')}, cost {paid}."
+            yield f"{name}, not included above: {count(spend.calls, 'call')}, cost {paid}."

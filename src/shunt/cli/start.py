@@ -43,7 +43,9 @@ async def _serve(config: Config, worktrees: dict[str | None, Worktree], listener
         url = proxy.url_of(config.host, listener.getsockname()[1])
         print_lines([*setup_lines(config, worktrees), *_paste_lines(config, url), f"Shunt is serving on {url}"])
         await asked_to_stop.wait()
-        print_lines(["Stopping: streams finish, then open sessions are verified. Ctrl-C skips that."], err=True)
+        print_lines(
+            ["Stopping: finishing replies, then testing the work of open sessions. Ctrl-C skips that."], err=True
+        )
         await running.stop("shutdown", lambda step: print_lines([step], err=True))
 
 

@@ -83,7 +83,7 @@ def remove(name: str) -> None:
 
 
 @command.command()
-@click.option("--daily", metavar="USD", help="A sum, or `none` to remove the limit.")
+@click.option("--daily", metavar="USD", help="The limit for a day in dollars, or `none` to remove it.")
 @click.option("--monthly", metavar="USD", help="The same, for a calendar month.")
 @click.option("--member", metavar="NAME", help="Limit this member, and not the whole team.")
 @click.option("--each-member", is_flag=True, help="Limit every member who has no limit of their own.")
@@ -140,7 +140,7 @@ def share(name: str | None, as_json: bool) -> None:
 
 @command.command()
 def unshare() -> None:
-    """Stop sharing this repository, and stop using what the team taught of it. What was sent stays."""
+    """Stop sharing this repository, and stop using the team's results for it. What was sent stays."""
     require_a_person(_DECIDES)
     config, path = load_config(), _this_repository()
     with Ledger(config.ledger_path) as ledger:
@@ -151,9 +151,9 @@ def unshare() -> None:
 
 
 @command.command()
-@click.option("--all", "everything", is_flag=True, help="Also what has been sent already.")
+@click.option("--all", "everything", is_flag=True, help="Include what has already been sent.")
 def preview(everything: bool) -> None:
-    """Print exactly what would be sent of this repository, as lines of JSON. It connects to nothing."""
+    """Print exactly what would be sent about this repository, as JSON lines. Nothing is sent."""
     path = _this_repository()
     clone, remote = clone_at(Path(path))
     with Ledger(load_config().ledger_path) as ledger:
@@ -194,7 +194,7 @@ def status(as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    print_table(("MEMBER", "MACHINE", "SHUNT", "LAST SYNC", "LESSONS BEHIND"), _machine_rows(found))
+    print_table(("MEMBER", "MACHINE", "SHUNT", "LAST SYNC", "RESULTS BEHIND"), _machine_rows(found))
     print_lines(["", *_status_notes(found)])
 
 
@@ -232,7 +232,7 @@ def _sync(config: Config, ledger: Ledger, team: "Connection") -> "Synced":
 
 
 def _moved(synced: "Synced") -> str:
-    return f"Sent {words.count(synced.sent, 'event')}, and received {words.count(synced.received, 'lesson')}."
+    return f"Sent {words.count(synced.sent, 'event')}, and received {words.count(synced.received, 'result')}."
 
 
 def _this_repository() -> str:

@@ -20,7 +20,7 @@ _MODELS_HEAD = """\
 # Keys never go here. Keep them in the environment, or in a .env file in this folder.
 
 providers:
-  # A server of your own. The presets below need no entry, unless to change their base_url.
+  # A server of your own. The providers below are built in, and need an entry only to change their base_url.
   # gateway:
   #   base_url: http://127.0.0.1:9000/v1
   #   dialects: [chat]
@@ -32,27 +32,31 @@ _MODELS_TAIL = """
   # ollama, llama.cpp and vllm need no key, and cost nothing unless you give a price.
   # local: {provider: ollama, model_id: qwen3-coder, context_window: 32768}
 
-  # Of a model that has no published results, Shunt knows only the price. State its own to let it be chosen:
+  # For a model with no published results, Shunt knows only the price. Give its results so that it can be chosen:
   # tuned: {provider: vllm, results: [{benchmark: DeepSWE 1.1, score_pct: 61, cost_usd: 0.8}]}
 """
 
 _HINTS = {
     "strategy": "or price_cascade, knn, always_cheap, always_frontier",
-    "tolerance": "points of pass rate that may be given up against the agent's own route",
-    "worth": "a solved task's worth, in tasks on the agent's own route",
-    "escalation.escalate_after_n": "repeats of a failure that lift the next session",
+    "tolerance": "percentage points of pass rate that you accept losing to save money",
+    "worth": "a solved task's value, as a multiple of its cost; higher takes less risk",
+    "escalation.escalate_after_n": "after this many of the same failure, start on a stronger route",
     "escalation.stale_window": "sessions after which a failure is forgotten",
-    "escalation.ladder": "or effort_then_rank",
-    "rescue.max_models": "for each turn",
+    "escalation.ladder": "price_cascade only: effort_then_rank raises the effort before the model",
+    "rescue.enabled": "under `shunt run`, hand failed work to a stronger route",
+    "rescue.max_models": "the most models that may try one turn",
     "rescue.wait_seconds": "how long you wait for the tests",
-    "capture.work_dir": "the repository to verify, if not the launch directory",
+    "exploration.enabled": "sometimes use another route, to learn and to measure the saving",
+    "capture.work_dir": "the repository to test, if not the one that Shunt starts in",
     "capture.work_dirs": "a repository for each agent name",
+    "capture.trust_launch_dir": "whether tests may run in the repository that Shunt starts in",
     "capture.command": "replaces the detected test suites",
     "capture.checks": "more commands that must pass, such as a linter",
-    "judge.url": "a decision service; task text is sent to it",
-    "judge.model": f"{CHEAPEST}, or a model of the pool: judges each turn's depth",
-    "judge.max_effort": "the cap on the effort that a depth can ask for",
-    "cache.keep_warm_minutes": "how long into a pause the cache may be refreshed",
+    "capture.rerun_confirmations": "reruns of a failing test, to rule out flakiness",
+    "judge.url": "an outside service that rates how hard prompts are; they are sent to it",
+    "judge.model": f"{CHEAPEST}, or one of your models: rates how hard each prompt is",
+    "judge.max_effort": "the highest effort that a hard prompt can get",
+    "cache.keep_warm_minutes": "how long to keep the prompt cache warm while you are idle",
 }
 
 

@@ -51,9 +51,9 @@ class Story:
     async def _acts(self) -> None:
         self._say(f"\n1. The agent asks for {shop.REFERENCE}. Published results show a cheaper model doing as well.")
         await self._session(shop.ORDINARY)
-        self._say("\n2. Your failing tests would catch a miss, so Shunt starts on the cheapest model.")
+        self._say("\n2. Your failing tests would catch a mistake, so Shunt starts on the cheapest model.")
         await self._session(shop.DISCOUNT)
-        self._say("\n3. Failed work goes back once, and is then rescued in the same conversation.")
+        self._say("\n3. The model breaks a test and gets one retry. Then a stronger one takes over the conversation.")
         await self._session(shop.DELIVERY)
 
     async def _session(self, prompt: str) -> None:

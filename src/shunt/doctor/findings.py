@@ -68,12 +68,14 @@ class Findings:
         if not (turns := rung.served("cache")):
             return self._agent_ended("error") if rung.works and rung.turns[0].said.calls else SKIPPED
         if turns[-1].failure:
-            return self._failed(turns[-1], f"It refused its own reply back. {_OTHER_DIALECT} {_REPORT}")
+            return self._failed(
+                turns[-1], f"It refused a conversation that contained its own reply. {_OTHER_DIALECT} {_REPORT}"
+            )
         if share is None:
             return SKIPPED
         if share >= LEAST_CACHED_SHARE:
             return Finding("ok", percent(share))
-        detail = f"A turn that extended the one before it read {percent(share)} of that from the cache."
+        detail = f"A follow-up call read {percent(share)} of the previous prompt from the cache."
         if not rung.has_a_cache:
             remedy = "Shunt knows no cache price for it, so that may be right. If it has one, add it to its `pricing`."
             if model.provider.vendor in LOCAL:
@@ -84,7 +86,12 @@ class Findings:
         if (call := turns[0].call) and call.usage and call.usage.prompt_tokens < least_cached_tokens(model):
             return Finding("warning", "too short", detail, "Its context window left the prompt too short to tell.")
         if _PROMISES_NO_HIT.search(canonical_id(model.model_id)):
-            return Finding("warning", "missed", detail, "Its cache promises no hit. Watch CACHED in `shunt spend`.")
+            return Finding(
+                "warning",
+                "missed",
+                detail,
+                "Its provider does not guarantee cache hits. Watch CACHED in `shunt spend`.",
+            )
         remedy = "Check whether a gateway drops the cache markers or spreads a session over several accounts."
         return Finding("error", "missed", f"{detail} That was the second try.", f"{remedy} {_REPORT}")
 
@@ -109,8 +116,8 @@ class Findings:
     def hand_over(self, has_rung_below: bool) -> Finding:
         if not (turns := self._rung.served("hand_over")):
             if has_rung_below and self._rung.works:
-                detail = "No conversation on a rung below got as far as being handed over."
-                return Finding("warning", "not tried", detail, "Fix the rungs below, and run this again.")
+                detail = "No weaker model produced a conversation to hand over."
+                return Finding("warning", "not tried", detail, "Fix the weaker models' errors, and run this again.")
             return SKIPPED
         origin = f"The conversation came from {self._privacy.name(route_name(turns[0].origin))}."
         if turns[0].failure:
@@ -146,7 +153,7 @@ class Findings:
         if not self._whole:
             return SKIPPED
         if self._model.pricing is None:
-            detail = "Shunt has no price for it, so it ranks last."
+            detail = "Shunt has no price for it, so it is treated as the most expensive."
             return Finding("warning", "no price", detail, "Add `pricing` to it in models.yaml.")
         billed = [
             (call.cost_usd or 0.0, cost_of(self._model, call.usage, call.at) or 0.0)

@@ -117,7 +117,7 @@ class Plan:
             yield from (f"  {line}" for line in words.columns(rows))
         known = [usd for usd in paid if usd is not None]
         total = words.dollars(sum(known)) + " and more" * (len(known) < len(paid)) if known else "unknown"
-        yield f"Estimate: {total}. That is rough, and no limit." if paid else "Your plan pays for all of it."
+        yield f"Estimate: {total}. That is rough, and is not a limit." if paid else "Your plan pays for all of it."
 
 
 @asynccontextmanager
@@ -205,7 +205,7 @@ async def _first_request(plan: Plan, runtime: Runtime, launcher: Launcher) -> tu
         keyring.can_call(model.provider, None) for model in plan.config.pool(launcher.terms().vendor).models
     )
     raise (ShuntError if has_a_key else Unauthorized)(
-        f"It asked no model. {plan.privacy.words(ending)} Check that it is logged in, and that it runs on its own."
+        f"It called no model. {plan.privacy.words(ending)} Check that it is logged in, and that it runs on its own."
     )
 
 

@@ -43,7 +43,7 @@ def _refused_keys(ledger: Ledger) -> Iterator[Advice]:
         step = _KEY_REFUSED.get(health.last_status or 0)
         if step and time.time() - health.last_call_at < KEY_WARNING_SECONDS:
             message = f"{provider} refused its latest call, to {model}, with status {health.last_status}. {step}"
-            yield Advice(None, "key_refused", f"{message} `shunt doctor --live` tries it out.", health.last_call_at)
+            yield Advice(None, "key_refused", f"{message} `shunt doctor --live` tests it.", health.last_call_at)
 
 
 def _cause(repository: str, name: str, recent: RecentRuns) -> Advice | None:
@@ -56,8 +56,8 @@ def _cause(repository: str, name: str, recent: RecentRuns) -> Advice | None:
     elif reason := latest[-1] or "":
         times, mostly = latest.count(reason), latest.count(None) <= len(latest) / 2
         is_warning = reason == "timeout" or (mostly and times >= NONES_FOR_WARNING)
-        verdicts = words.count(len(latest), "verdict")
-        finding = f"{times} of the last {verdicts} came out none ({reason}), which teaches Shunt nothing."
+        checks = words.count(len(latest), "check")
+        finding = f"{times} of the last {checks} gave no verdict ({reasons.LABELS.get(reason, reason)})."
         step = reasons.advice(reason, recent.detail)
     else:
         return None

@@ -88,14 +88,14 @@ def quality_words(measured: Measurement | None) -> Iterator[str]:
     if measured and (found := measured.failure_gap):
         value, low, high = (f"{100 * each:+.0f}" for each in (found.value, found.low, found.high))
         yield (
-            f"The share of checked turns that ended failed differs by {value} points between routed sessions and "
-            f"controls (95% interval {low} to {high})."
+            f"Failure rate of checked turns, routed sessions minus controls: {value} points (95% interval {low} to "
+            f"{high})."
         )
     else:
         routed, control = (_checked(measured.routed), _checked(measured.control)) if measured else (0, 0)
         yield (
-            f"To compare, Shunt needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} kept on the reference at "
-            f"random, each with as many checked turns. It has {routed:,} and {control:,}."
+            f"To compare, Shunt needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} left on the agent's own "
+            f"route at random, with {SESSIONS_NEEDED} checked turns in each group. It has {routed:,} and {control:,}."
         )
     if measured:
         yield f"Routed turns: {measured.routed.turns.words}."
@@ -107,17 +107,17 @@ def cost_words(measured: Measurement) -> Iterator[str]:
     arms = f"{words.count(routed.sessions, 'routed session')} and {words.count(control.sessions, 'control')}"
     if found:
         yield (
-            f"Measured over every day on record: a routed session cost {words.ratio(found.ratio)} times as much as one "
-            f"kept on the reference at random (95% interval {words.ratio(found.low)} to {words.ratio(found.high)}; "
+            f"Measured over all days: a routed session cost {words.ratio(found.ratio)} times as much as one left on "
+            f"the agent's own route at random (95% interval {words.ratio(found.low)} to {words.ratio(found.high)}; "
             f"{arms})."
         )
     elif min(routed.sessions, control.sessions) < SESSIONS_NEEDED:
         yield (
-            f"No measured cost ratio yet: it needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} controls, "
-            f"which stay on the reference at random. So far there are {arms}."
+            f"No measured saving yet: it takes {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} controls, "
+            f"which are sessions left on the agent's own route at random. So far there are {arms}."
         )
     else:
-        yield f"No measured cost ratio: of {arms}, one group has cost nothing."
+        yield f"No measured saving: of {arms}, one group has cost nothing."
     if unknown := routed.unknown_cost_sessions + control.unknown_cost_sessions:
         yield f"That leaves out {words.count(unknown, 'session')} of unknown cost."
 

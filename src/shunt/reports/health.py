@@ -104,8 +104,8 @@ class LoopHealth(Struct):
         collapse = self.routing_collapse
         if collapse.alarm:
             share = f"{collapse.top_model} took {words.percent(collapse.top_share)} of the last {collapse.sessions}"
-            held = "It is the dearest, so escalation is held back." if collapse.guard else "Escalation still works."
-            found.append(f"Routing has collapsed: {share} sessions. {held}")
+            held = "It is the most expensive, so escalation is paused." if collapse.guard else "Escalation still works."
+            found.append(f"One model gets nearly all the work: {share} sessions. {held}")
         return found
 
 

@@ -12,7 +12,7 @@ from shunt.ledger.store import Ledger
 
 _BY_MODEL = {
     "shunt_calls": ("calls", "Requests to providers."),
-    "shunt_calls_cost_unknown": ("unknown_calls", "Calls whose cost is unknown, and so in no sum."),
+    "shunt_calls_cost_unknown": ("unknown_calls", "Calls whose cost is unknown, and left out of the totals."),
     "shunt_cost_usd": ("paid_usd", "Known money paid."),
     "shunt_subscription_usd": ("subscription_usd", "The list-price equivalent of subscription usage."),
 }
@@ -25,11 +25,16 @@ _COUNTED = {
         GaugeMetricFamily,
         "shunt_verified_outcomes",
         "verdict",
-        "Attempts on which a pass or a fail stands. A pass is not success: see shunt_attempt_results.",
+        "Attempts whose final verdict is a pass or a fail. A pass is not success: see shunt_attempt_results.",
     ),
     "attempts": (GaugeMetricFamily, "shunt_attempt_results", "result", "Attempts with a verdict, by what it showed."),
     "turns": (GaugeMetricFamily, "shunt_turn_results", "result", "Turns, by what their last attempt showed."),
-    "reactions": (GaugeMetricFamily, "shunt_reactions", "reaction", "Attempts, by what became of their edits."),
+    "reactions": (
+        GaugeMetricFamily,
+        "shunt_reactions",
+        "reaction",
+        "Attempts, by whether their edits were kept or reverted.",
+    ),
     "none": (GaugeMetricFamily, "shunt_unverified_attempts", "reason", "Attempts whose verdict is none."),
 }
 

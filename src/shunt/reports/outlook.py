@@ -27,7 +27,7 @@ from shunt.routing.settings import RoutingSettings
 
 SESSIONS_READ = 20
 BASES: dict[Basis, str] = {
-    "stated": "your stated results",
+    "stated": "the results in your models.yaml",
     "published": "published results",
     "family": "its family's results",
     "price": "list price alone",
@@ -96,7 +96,7 @@ def odds_words(choice: Choice) -> str | None:
     """None when nothing is left to chance."""
     drawn = sorted((each for each in choice.candidates if each.propensity), key=lambda each: -(each.propensity or 0))
     odds = [f"{words.route(Route(each.model, each.effort))} {words.percent(each.propensity)}" for each in drawn]
-    return f"The route is drawn at random, to learn and to compare: {', '.join(odds)}." if len(odds) > 1 else None
+    return f"Shunt picks at random, to learn and to measure the saving: {', '.join(odds)}." if len(odds) > 1 else None
 
 
 def source_words(sources: Sources) -> list[str]:

@@ -25,7 +25,7 @@ class Reactions(Struct, frozen=True):
     @property
     def words(self) -> str:
         """Empty when there are none."""
-        counts = {"kept": self.kept, "reverted": self.reverted, "outranked by a flag": self.outranked}
+        counts = {"kept": self.kept, "reverted": self.reverted, "overridden by a flag": self.outranked}
         return words.tally({name: number for name, number in counts.items() if number})
 
 

@@ -8,8 +8,8 @@ from shunt.ledger.store import Ledger
 from shunt.reports import words
 
 METHOD = (
-    "A saving counts only where the next call came after the cache would have expired, and did read it. "
-    "Neither sum is in the estimate of what routing saved."
+    "A refresh counts as a saving only if the next call read a cache that would otherwise have expired. "
+    "These amounts are not in the estimated saving from routing."
 )
 
 

@@ -11,10 +11,10 @@ from shunt.pool import Route
 from shunt.reports import words
 
 METHOD = (
-    "Each call's cost, times the reference's expected cost per task over its own route's, as Shunt estimated them when "
-    "it chose. Work that failed or was reverted on a cheaper route, a cache given up by moving, and the depth judge "
-    "count as pure loss. Work that no test checked may have failed unseen. Subscription usage, MANUAL sessions, "
-    "titles, cache refreshes and calls of unknown cost are left out."
+    "Shunt scales each call's cost to what it expected the agent's own route to cost. It counts as a loss any failed "
+    "or reverted work on a cheaper route, cache lost by switching, and calls that rate prompts. Untested work may "
+    "have failed unnoticed. Left out: subscription usage, sessions where you chose the model, session titles, cache "
+    "refreshes and calls of unknown cost."
 )
 SUMS = ("compared_calls", "compared_usd", "reference_usd", "failed_reference_usd")
 
@@ -77,4 +77,7 @@ def saving_words(saving: Saving) -> str:
 
 
 def uncompared_words(decisions: int) -> str:
-    return f"Left out of the estimate: {words.count(decisions, 'decision')} with no recorded reference or cost ratio."
+    return (
+        f"Left out of the estimate: {words.count(decisions, 'decision')} with no record of what the agent's own route "
+        "would have cost."
+    )

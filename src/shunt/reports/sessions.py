@@ -89,7 +89,7 @@ class SessionRow(Struct):
 
     @property
     def route(self) -> str:
-        return words.routes(self.routes) or "no decision"
+        return words.routes(self.routes) or "no route"
 
     @property
     def cost(self) -> str:
@@ -210,7 +210,7 @@ def _last(ledger: Ledger, cwd: Path | None, now: float) -> str:
     live = [each.session_id for each in leases if each not in left or each.session_id == latest.session_id]
     if len(live) > 1:
         raise BadInput(
-            f"`last` is ambiguous: {len(live)} sessions are live here ({_listed(ledger, live)}). Give an id."
+            f"`last` is ambiguous: {len(live)} sessions are running here ({_listed(ledger, live)}). Give an id."
         )
     return latest.session_id
 

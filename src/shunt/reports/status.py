@@ -11,7 +11,7 @@ from shunt.reports.accounts import plan_words
 
 _MOVES: dict[DecisionReason | None, str] = {
     "rescue": " (rescued)",
-    "failover": " (standing in)",
+    "failover": " (fallback)",
     "asked": " (you asked)",
     "reverted": " (after a revert)",
     "plan_mode": " (since plan mode)",
@@ -20,7 +20,7 @@ _MOVES: dict[DecisionReason | None, str] = {
 
 def status_line(ledger: Ledger, summary: Summary) -> str:
     spend = summary.spend
-    route = words.route(summary.routes[-1]) if summary.routes else "no decision yet"
+    route = words.route(summary.routes[-1]) if summary.routes else "no route yet"
     cost = words.cost(spend.known_usd, spend.unknown_calls, spend.subscription_usd)
     if plan := plan_words(summary.plan, time.time()):
         cost += f" · {plan}"

@@ -12,6 +12,7 @@ from shunt.reports.words import count, dollars, percent
 
 TESTS_SHOWN = 10
 MANUAL_RATING = "You chose that model yourself, so `shunt report` leaves this turn out."
+_FACTS = {"exposed": "you saw the rating buttons", "manual-switch": "you switched to another model"}
 _CHOSEN = ("planned", "explored", "reference", "neighbours", "cold_start", "depth")
 """In the middle of a session these have no propensity, though nothing imposed them."""
 
@@ -26,9 +27,9 @@ def explain_lines(story: Explanation) -> list[str]:
     if session.flags:
         lines.append(f"  You flagged {session.flagged}.")
     if session.reactions.words:
-        lines.append(f"  What became of its edits: {session.reactions.words}.")
+        lines.append(f"  Edits: {session.reactions.words}.")
     if session.breakage:
-        lines.append(f"  Tests that passed at the last green run are {words.breakage(session.breakage)}")
+        lines.append(f"  Tests that passed earlier are {words.breakage(session.breakage)}")
     for number, (decision, previous) in enumerate(zip(story.decisions, [None, *story.decisions], strict=False), 1):
         lines += ["", f"Decision {number}: {words.route(decision.route)}, reason {decision.reason}"]
         lines += _indented(_decision_lines(decision, previous))
@@ -44,7 +45,7 @@ def decision_notes(decision: DecisionView, previous: DecisionView | None) -> lis
     given_up, usage = decision.context.cached_tokens, decision.first_usage
     moved = not previous or previous.route != decision.route
     if given_up and moved and (not usage or usage.cache_read_tokens < given_up / 2):
-        notes.append(f"Moving gave up about {count(given_up, 'cached token')}, which the new route had to read afresh.")
+        notes.append(f"The switch lost about {count(given_up, 'cached token')}, which the new route had to read again.")
     return list(filter(None, [*notes, _depth(decision.allocation)]))
 
 
@@ -57,13 +58,13 @@ def shows_candidates(decision: DecisionView, previous: DecisionView | None) -> b
 def _terms(decision: DecisionView) -> list[str]:
     notes = [_reference(decision)]
     if decision.propensity is not None:
-        notes.append(f"Propensity: {percent(decision.propensity)}, the chance that {decision.strategy} would pick it.")
+        notes.append(f"Chance that {decision.strategy} would pick this route: {percent(decision.propensity)}.")
     elif not (decision.previous_id and decision.reason in _CHOSEN):
-        notes.append("It has no propensity: the route was imposed, not chosen.")
+        notes.append("This route was set by a rule or by you, not picked by the strategy.")
     if decision.candidates and not decision.has_estimates:
         notes.append(f"Candidates, with no estimates: {', '.join(map(candidate_route, decision.candidates))}.")
     if len(decision.ladder) > 1:
-        notes.append(f"Ladder: {' → '.join(map(words.route, decision.ladder))}.")
+        notes.append(f"Order to try if the work fails: {' → '.join(map(words.route, decision.ladder))}.")
     if decision.fingerprint:
         notes.append("; ".join(filter(None, [f"Fingerprint: {decision.fingerprint}", decision.fingerprint_note])) + ".")
     return notes
@@ -73,20 +74,18 @@ def closing_notes(story: Explanation) -> list[str]:
     session, notes = story.session, []
     if story.undecided_spend.calls:
         is_a_check = session.session_id.startswith(DOCTOR_PREFIX)
-        what = "The checks of `shunt doctor --live`" if is_a_check else "Titles"
-        notes.append(f"{what}, which need no decision: {spend_words(story.undecided_spend)}.")
+        what = "The checks of `shunt doctor --live`" if is_a_check else "Session titles"
+        notes.append(f"{what}, not routed: {spend_words(story.undecided_spend)}.")
     if story.judge_spend.calls:
-        notes.append(f"The depth judge: {spend_words(story.judge_spend)}.")
+        notes.append(f"Rating how hard the prompts were: {spend_words(story.judge_spend)}.")
     if story.refreshes:
         notes.append(story.refreshes.words)
     if session.subscription_usd:
-        notes.append(
-            f"{dollars(session.subscription_usd)} is the list-price equivalent of subscription usage, not paid."
-        )
+        notes.append(f"{dollars(session.subscription_usd)} is subscription usage at list price, not money paid.")
     if session.n_cost_unknown:
         notes.append(
-            f"The cost of {count(session.n_cost_unknown, 'call')} is unknown: the provider gave neither a cost nor "
-            "tokens of a known price. A model's price can be set in models.yaml."
+            f"The cost of {count(session.n_cost_unknown, 'call')} is unknown: the provider reported no cost, and "
+            "token counts or a price are missing. You can set a model's price in models.yaml."
         )
     if grade := story.grade:
         notes.append(
@@ -97,7 +96,7 @@ def closing_notes(story: Explanation) -> list[str]:
         if not story.decisions[-1].context.armed:
             notes.append(f"No verdict: {reasons.VERDICTS['not_armed']}. {reasons.ADVICE['not_armed']}")
         elif session.state != "closed":
-            notes.append(f"No verdict yet. `shunt close {session.short_id}` verifies it now.")
+            notes.append(f"No verdict yet. `shunt close {session.short_id}` runs the tests now.")
     return notes
 
 
@@ -115,17 +114,17 @@ def attempt_notes(attempt: AttemptView, *, feedback: bool = True) -> list[str]:
         "Calls that did not complete": words.tally(attempt.troubles),
         "Signals": words.tally(attempt.signals),
         "Changed": words.some(attempt.files, 6),
-        "Reaction": _reaction(attempt.reaction) if attempt.reaction else "",
+        "Edits": _reaction(attempt.reaction) if attempt.reaction else "",
     }
     if feedback:
-        parts |= {"Rating": attempt.rating or "", "Facts": ", ".join(attempt.facts)}
+        parts |= {"Rating": attempt.rating or "", "Also": ", ".join(_FACTS[each] for each in attempt.facts)}
     return [f"{title}: {text}" for title, text in parts.items() if text]
 
 
 def verdict_sentences(verdict: VerdictView, times: int) -> str:
     parts = [verdict.headline]
     if times > 1:
-        parts.append(f"This came {times} times running.")
+        parts.append(f"This happened {times} times in a row.")
     if (verdict.seconds or 0) >= 1:
         parts.append(f"The tests took {verdict.seconds:.0f} s.")
     return " ".join(filter(None, parts))
@@ -137,17 +136,17 @@ def candidate_route(candidate: Candidate) -> str:
 
 def _reaction(found: ReactionView) -> str:
     commit = f" {'in' if found.reaction == 'kept' else 'by'} commit {found.commit[:12]}" if found.commit else ""
-    return f"{found.reaction}{commit}{', which the flag outranks' if found.outranked else ''}"
+    return f"{found.reaction}{commit}{', but your flag overrides that' if found.outranked else ''}"
 
 
 def _reference(decision: DecisionView) -> str:
     if decision.reference is None:
-        return "Reference: unknown; this record does not say."
+        return "Without Shunt: not recorded."
     if decision.reference == decision.route:
-        return f"Reference: {words.route(decision.reference)}, this very route."
+        return f"Without Shunt: {words.route(decision.reference)}, the same route."
     ratio = decision.reference_cost_ratio
     cost = f", expected to cost {words.ratio(ratio)} times as much" if ratio else ""
-    return f"Reference: {words.route(decision.reference)}{cost}."
+    return f"Without Shunt: {words.route(decision.reference)}{cost}."
 
 
 def _decision_lines(decision: DecisionView, previous: DecisionView | None) -> Iterator[str]:
@@ -165,22 +164,25 @@ def _decision_lines(decision: DecisionView, previous: DecisionView | None) -> It
         for verdict, times in attempt.distinct_verdicts:
             yield from _indented(_verdict_lines(verdict, times))
         if attempt.overrules_last_verdict:
-            yield f"  What stands: {words.result(attempt.result, attempt.reason)}."
+            yield f"  Final result: {words.result(attempt.result, attempt.reason)}."
 
 
 def _candidate(candidate: Candidate) -> str:
     chance = "no estimate" if candidate.chance is None else f"{percent(candidate.chance)} chance to solve it"
     cost = "" if candidate.cost_usd is None else f", about {dollars(candidate.cost_usd)} an attempt"
-    propensity = "" if candidate.propensity is None else f"; propensity {percent(candidate.propensity)}"
-    return f"{chance}{cost}, on {count(candidate.verdicts, 'verdict')}{propensity}"
+    propensity = "" if candidate.propensity is None else f"; picked {percent(candidate.propensity)} of the time"
+    return f"{chance}{cost}, from {count(candidate.verdicts, 'verdict')}{propensity}"
 
 
 def _depth(allocation: Allocation) -> str | None:
     if allocation.judge_failure:
-        return f"Depth: {allocation.depth}, because the judge gave none: {allocation.judge_failure.rstrip('.')}."
+        return (
+            f"Difficulty: {allocation.depth}, because the prompt could not be rated: "
+            f"{allocation.judge_failure.rstrip('.')}."
+        )
     if not allocation.judge_model:
         return None
-    text = f"Depth: {allocation.depth}, by {allocation.judge_model}"
+    text = f"Difficulty: {allocation.depth}, rated by {allocation.judge_model}"
     if allocation.certainty is not None:
         text += f", with certainty {percent(allocation.certainty)}"
     shares = ", ".join(f"{depth} {percent(share)}" for depth, share in (allocation.probabilities or {}).items())

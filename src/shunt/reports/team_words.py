@@ -20,10 +20,11 @@ HEADINGS = (
     "Cost ratio, measured",
 )
 METHOD = (
-    "A turn counts for the route that ended it. Handed on is work that failed, and that another route took over. "
-    "The estimated saving sets each call against the route that the agent asked for. The measured ratio is the cost of "
-    "a routed session over that of a control, which stayed on that route at random. It has its 95% interval, takes in "
-    f"every day on record, and needs {SESSIONS_NEEDED} sessions of each kind. Only shared repositories are counted."
+    "A turn counts for the route that ended it. Handed on means failed work that another route took over. "
+    "The estimated saving compares each call with the route that the agent asked for. The measured ratio is the cost "
+    "of a routed session divided by that of a control, a session left on that route at random. It covers all days, "
+    f"comes with a 95% interval, and needs {SESSIONS_NEEDED} sessions of each kind. "
+    "Only shared repositories are counted."
 )
 
 

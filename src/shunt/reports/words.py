@@ -10,7 +10,7 @@ from shunt.attempts import Result
 from shunt.ledger.summary import Breakage
 from shunt.listing import in_a_sentence
 from shunt.pool import Route
-from shunt.reports.reasons import UNBLAMED
+from shunt.reports.reasons import LABELS, UNBLAMED
 
 _MOST_FOLDERS = 3
 
@@ -102,7 +102,16 @@ def routes(chain: Sequence[Route]) -> str:
 def result(value: Result, reason: str | None = None) -> str:
     """The reason is left out where it says no more than the result."""
     text = value.replace("_", " ")
-    return f"{text} ({reason})" if reason and value != "nothing_broke" else text
+    label = reason_label(reason)
+    return f"{text} ({label})" if label and value != "nothing_broke" else text
+
+
+def reason_label(reason: str | None) -> str | None:
+    return None if reason in (None, "proved") else LABELS.get(reason or "", reason)
+
+
+def reason_tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{LABELS.get(reason, reason)} ({number:,})" for reason, number in counts.items())
 
 
 def breakage(broken: Breakage, shown: int = 3) -> str:

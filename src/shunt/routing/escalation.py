@@ -167,7 +167,7 @@ class Escalation(Struct):
 
     def _why_not(self, turn: TurnResult, window: int) -> str | None:
         if turn.used:
-            return "used up by an escalation"
+            return "already caused an escalation"
         return f"older than {window} sessions" if self.sessions - turn.clock >= window else None
 
     def _flagged(self) -> dict[str, int]:
@@ -193,8 +193,8 @@ def _resets(turn: TurnResult, flagged: dict[str, int]) -> bool:
 
 
 def _discount_at_reset(occurrences: list[Occurrence], turn: TurnResult) -> None:
-    cause = "a person's `good`" if turn.person == "pass" else "a green suite"
+    cause = "`shunt flag good`" if turn.person == "pass" else "passing tests"
     for each in occurrences:
-        each.discounted = each.discounted or f"reset by {cause}"
+        each.discounted = each.discounted or f"cleared by {cause}"
     if turn.tests.broke:
         occurrences.append(Occurrence(turn, turn.tests.broke, f"overruled by {cause}"))

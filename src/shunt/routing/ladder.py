@@ -59,8 +59,8 @@ def view_ladder(escalation: Escalation, strategy: Strategy, *, off: str | None, 
 
 def _held_back(*, at_top: bool, guard: bool) -> str | None:
     if at_top:
-        return "the ladder is at its top"
-    return "the collapse guard is on" if guard else None
+        return "there is no stronger route"
+    return "the most expensive model already gets nearly every session" if guard else None
 
 
 def _failures(window: Window, escalation: Escalation) -> list[FailureView]:

@@ -67,7 +67,10 @@ class Router:
         view, reference = self._view(strategy), ask.reference_route
         choice = _lifted(strategy, view) if view.next_rung else strategy.open(rng, control=False)
         if self._memory.is_control(ask.session_id) and not (view.next_rung and _is_above(strategy, choice.route)):
-            choice = replace(strategy.choice(reference, "control"), note="This session measures the saving.")
+            choice = replace(
+                strategy.choice(reference, "control"),
+                note="This session stays on the agent's own route to measure the saving.",
+            )
         if strategy.beliefs.of(choice.route) is strategy.beliefs.of(current):
             return None
         # A draw that stays leaves no record, so the odds of those that move would mislead.
@@ -137,7 +140,7 @@ class Router:
         if strategy.tries_left(tried) <= 0:
             limit = strategy.settings.rescue.max_models
             noun = "model" if len({route.model for route in tried}) >= limit else "route"
-            return f"{limit} {noun}{' has' if limit == 1 else 's have'} tried, which is router.rescue.max_models"
+            return f"{limit} {noun}{' has' if limit == 1 else 's have'} tried, the limit in router.rescue.max_models"
         last = tried[-1].model
         if all(route.model == last for route in stronger) and not strategy.keeps_cache(last):
             return "only a higher effort is stronger, and this model cannot change effort without losing its cache"

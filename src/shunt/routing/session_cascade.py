@@ -35,8 +35,8 @@ EVIDENCE_TO_OVERRULE = 0.5
 Both are assumed. One flag is evidence enough, or about ten green suites.
 """
 _EXPLORING = (
-    "Shunt is learning how this route does here, before it prefers {}. "
-    "With router.exploration.enabled: false it would not wait."
+    "Shunt wants more results for this route here before it moves to {}. "
+    "To move now, set router.exploration.enabled to false."
 )
 
 
@@ -62,9 +62,7 @@ class SessionCascade(Strategy):
             note = self._why_reference() if best == reference else _EXPLORING.format(_name(best))
             return replace(self.choice(reference, "reference", odds), note=note)
         if rng and rng.random() < share:
-            note = (
-                f"One session in {1 / share:.0f} stays here to measure the saving; this one was due on {_name(drawn)}."
-            )
+            note = f"That happens to one session in {1 / share:.0f}. Otherwise this one would have used {_name(drawn)}."
             return replace(self.choice(reference, "control", odds), note=note, control_share=share)
         return replace(
             self.choice(drawn, "planned" if drawn == best else "explored", odds), control_share=share or None
@@ -78,7 +76,10 @@ class SessionCascade(Strategy):
         best = max(plans, key=lambda route: plans[route].value)
         if best != reference.route:
             return self.choice(best, reason)
-        note = "A failure has kept recurring here. A green suite or `shunt flag good` lets it go cheaper again."
+        note = (
+            "The same failure keeps coming back here. "
+            "Shunt can go cheaper once the tests pass or you flag work as good."
+        )
         return replace(self.choice(best, "escalation" if reason == "escalation" else "reference"), note=note)
 
     def reconsider(self, current: Route) -> Choice | None:
@@ -91,7 +92,10 @@ class SessionCascade(Strategy):
         best = max(plans, key=lambda plan: plan.value).ladder[0] if plans else reference
         if best is not reference:
             return self.choice(best.route, "planned")
-        note = f"No failing tests cover this turn, and without them {_name(current)} is beyond router.tolerance."
+        note = (
+            f"This turn has no failing tests to fix, and without them {_name(current)} is too risky for "
+            "router.tolerance."
+        )
         return replace(self.choice(reference.route, "reference"), note=note)
 
     def for_depth(self, current: Route) -> Choice | None:
@@ -197,12 +201,12 @@ class SessionCascade(Strategy):
         reference = self.beliefs.reference
         if reverted := [route for route in self.memory.set_aside(self.repository) if self.beliefs.of(route)]:
             return (
-                f"The work of {_name(reverted[0])} was reverted {REVERTS_RUNNING} times running here. That holds "
-                f"cheaper routes back for {self.memory.settings.stale_window} sessions, or until its work is kept."
+                f"The work of {_name(reverted[0])} was reverted {REVERTS_RUNNING} times in a row here. Shunt avoids "
+                f"it and cheaper routes for {self.memory.settings.stale_window} sessions, or until its work is kept."
             )
         cheaper = [self._plan(each) for each in self.beliefs.choosable if each.cost < reference.cost]
         if not cheaper:
-            return "No route of the pool is expected to cost less. Add a cheaper model to models.yaml."
+            return "No other route is expected to cost less. Add a cheaper model to models.yaml."
         plan = max(cheaper, key=lambda plan: plan.value)
         nearest, points = plan.ladder[0], 100 * plan.loss
         name, cost = _name(nearest.route), f"{nearest.cost / reference.cost:.0%}"

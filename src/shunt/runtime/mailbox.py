@@ -88,7 +88,7 @@ class Mailbox:
         """A refusal goes to whoever asked. After a fault, nobody is left waiting for an answer that may never come."""
         self._steps, failed = None, [self._handling]
         if not (isinstance(error, ShuntError) and self._handling in self._answers):
-            log.error("Session %s could not take a step.", self.id, exc_info=error)
+            log.error("Session %s hit an internal error.", self.id, exc_info=error)
             queued = {happened for happened, _ in self._inputs}
             failed = [happened for happened in self._answers if happened not in queued]
         for happened in failed:

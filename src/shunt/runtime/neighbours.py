@@ -40,7 +40,7 @@ class Neighbours:
             self._corpus.refresh()
             return self._corpus.warning()
         except (NoEmbedder, LedgerUnavailable) as error:
-            return f"Routing without neighbours. {error}"
+            return f"Routing without similar tasks. {error}"
 
     def refresh(self) -> None:
         try:
@@ -100,7 +100,7 @@ class Corpus:
     def warning(self) -> str | None:
         if self.foreign:
             return (
-                f"Routing without neighbours: the stored tasks were embedded with {self.foreign}, and the settings "
+                f"Routing without similar tasks: the stored tasks were embedded with {self.foreign}, and the settings "
                 f"now give {self.embedder.fingerprint}. Run `shunt reindex`."
             )
         waiting = tasks.count_tasks(self._ledger) - len(self.index)

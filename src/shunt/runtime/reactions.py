@@ -86,7 +86,7 @@ class Reactions:
         try:
             found = await asyncio.to_thread(detect)
         except (ShuntError, OSError) as error:
-            log.info("Cannot look for reactions: %s", error)
+            log.info("Cannot check whether edits were kept or reverted: %s", error)
             return []
         return (await self._journal.run(partial(_record, work=work, found=found)) or []) if found else []
 

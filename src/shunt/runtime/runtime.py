@@ -139,7 +139,7 @@ class Runtime:
                 self.sessions.tend()
                 await self.services.leases.tend()
             except Exception:
-                log.exception("Tending the sessions failed.")
+                log.exception("The periodic check of open sessions failed.")
 
     async def _look_for_reactions(self) -> None:
         for repository in {worktree.repository for worktree in self._worktrees if worktree.repository}:

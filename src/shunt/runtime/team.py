@@ -76,7 +76,7 @@ class TeamSync:
             if self.trouble is None:
                 log.warning("Work goes on without the team, and will be sent later. %s", trouble)
         if self.trouble and not trouble:
-            log.warning("The team's database is in reach again.")
+            log.warning("The team's database is reachable again.")
         self.trouble = trouble
         with suppress(ShuntError):
             local.save_state(ledger, LastSync(time.time(), "" if report else self._name, trouble))

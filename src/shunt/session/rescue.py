@@ -117,7 +117,7 @@ class Rescue:
         told, self._told = self._told, frozenset(news.breakage.broke)
         stop = self._setup.budget.spent(self._setup.session_id) and "the budget is spent"
         if self._send_backs >= MAX_SEND_BACKS:
-            stop = f"the work has been sent back {MAX_SEND_BACKS} times"
+            stop = f"it has asked for a fix {MAX_SEND_BACKS} times"
         if finding.verdict.verdict == "fail":
             return (yield from self._answer_failure(finding.verdict, stop, turn, now))
         cause = "An earlier turn broke that." if news.verdict.verdict == "fail" else "This turn is not blamed for that."
@@ -132,7 +132,9 @@ class Rescue:
         had_its_chance = route in self._tried or failure.reason == "undone"
         self._tried += [] if route in self._tried else [route]
         if not stop and not had_its_chance:
-            answer = Answer(block=words.send_back(failure), notice=f"Shunt sent the work back; {words.red(failure)}.")
+            answer = Answer(
+                block=words.send_back(failure), notice=f"Shunt asked the model to fix its work; {words.red(failure)}."
+            )
         elif not (stop := stop or (yield from self._decisions.rescue(turn, self._tried, now))):
             notice = f"Shunt: {route} could not do it, so {self._route} takes over; {words.red(failure)}."
             answer = Answer(block=words.hand_over(failure, str(self._route)), notice=notice)

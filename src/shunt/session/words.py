@@ -13,18 +13,18 @@ NO_CHANGE = Assessment("none", "no_change", detail="The agent changed no code.")
 UNFINISHED = Assessment("none", "interrupted", detail="The turn was cut short before the agent finished it.")
 START_UNSEEN = Assessment("none", "interrupted", detail="Shunt was not watching when this turn began.")
 ENTERED = Assessment("none", "interrupted", detail="The agent moved to another worktree during this turn.")
-SUPERSEDED = Assessment("none", "superseded", detail="A later turn ended before the tests of this one had.")
+SUPERSEDED = Assessment("none", "superseded", detail="A later turn ended before this turn's tests finished.")
 UNSEEN = Assessment(
     "none", "environment", detail="No snapshot could be taken. Read the cause in Shunt's log, or run `shunt verify`."
 )
 ELSEWHERE = Assessment(
     "none", "overlap", detail="The agent works in another folder. Start Shunt there, or name it with --work-dir."
 )
-TWO_ROUTES = Assessment("none", "overlap", detail="Two routes shared the edits, so neither is given the result.")
+TWO_ROUTES = Assessment("none", "overlap", detail="Two routes made these edits, so the result counts for neither.")
 OTHERS_MATTERED = Assessment("none", "overlap", detail="Somebody else's edits during the turn changed the result.")
 BROKE_EARLIER = Assessment("none", "broke_earlier", detail="Tests fail that broke before this turn's edits.")
-UNDONE = Assessment("fail", "undone", detail="The model took all of its work back after the tests had failed.")
-UNDONE_LATER = Assessment("none", "undone", detail="This turn took back the work that had failed.")
+UNDONE = Assessment("fail", "undone", detail="The model undid all of its work after the tests had failed.")
+UNDONE_LATER = Assessment("none", "undone", detail="This turn undid the work that had failed.")
 REPAIRED = Assessment("pass", "no_regression", detail="The tests that had just broken pass again.")
 RED_ON_PURPOSE = "Tests broke, and the prompt allowed for that."
 
@@ -36,9 +36,9 @@ NOT_A_COMMAND = (
     "`shunt {word}` was meant for Shunt, the router. It is not a command to run; answer the rest of the prompt."
 )
 HANDED_BACK = "Shunt chooses the route from the next turn on."
-AUTO_NOTE = "Chosen afresh, because you typed `shunt auto`."
-COMPACTED_NOTE = "Chosen afresh, because the conversation was compacted."
-EXPIRED_NOTE = "Chosen afresh, because the cache had expired."
+AUTO_NOTE = "Chosen again, because you typed `shunt auto`."
+COMPACTED_NOTE = "Chosen again, because the conversation was compacted."
+EXPIRED_NOTE = "Chosen again, because the cache had expired."
 EFFORT_NOTE = "You changed the effort."
 PLANNED_NOTE = "The agent asked for it as plan mode ended."
 STILL_RUNNING = "Shunt: the tests are still running. A failure will come with your next prompt."
@@ -61,20 +61,23 @@ def not_armed(why: str) -> Assessment:
 
 
 def disputed(path: str) -> Assessment:
-    return Assessment("none", "overlap", detail=f"There is no telling who changed what in {path!r}.")
+    return Assessment("none", "overlap", detail=f"Shunt cannot tell the agent's edits from other changes in {path!r}.")
 
 
 def going_up(word: str, route: Route | None, current: Route | None) -> str:
     """`route` is None until the session has had a request."""
     if route is None:
-        said = "the strongest route takes over" if word == "top" else "the route goes up a rung"
+        said = "the strongest route takes over" if word == "top" else "a stronger route takes over"
     else:
         said = f"{route} is the strongest route, and stays" if route == current else f"{route} takes over"
     return f"Shunt: {said}, until you type `shunt auto`."
 
 
 def offer_up(route: Route, reference: Route) -> str:
-    return f"Shunt: the last turn ran on {route}, below your {reference}. Type `shunt up` for a stronger route."
+    return (
+        f"Shunt: the last turn ran on {route}, which is weaker than your {reference}. "
+        "Type `shunt up` for a stronger route."
+    )
 
 
 def send_back(failure: Assessment) -> str:
@@ -94,7 +97,7 @@ def unblamed(breakage: Assessment) -> str:
 
 def red(breakage: Assessment) -> str:
     if breakage.reason == "undone":
-        return "the work was taken back, so the task is not done"
+        return "the work was undone, so the task is not done"
     return f"failing now: {_listed(breakage.broke or breakage.failing, ', ', 3)}"
 
 

@@ -24,10 +24,14 @@ class Arming:
     armed: bool
     layer: str
     summary: str
-    """One line: what is armed and by which layer, or why not and what to do."""
+    """One line: which tests will run and where, or why none will and what to do."""
     capture: CaptureSettings
     """The settings in effect for this workspace."""
     commands: list[str] = field(default_factory=list)
+
+
+def place_words(workspace: Workspace, layer: str) -> str:
+    return f"{workspace.root}, {'the current repository' if layer == LAUNCH_DIR else f'named by {layer}'}"
 
 
 def arm(
@@ -61,7 +65,7 @@ def arm(
     commands: list[str] = []
 
     def unarmed(why: str) -> Arming:
-        return Arming(workspace, False, layer, f"not armed: {why}", capture, commands)
+        return Arming(workspace, False, layer, why, capture, commands)
 
     if not workspace:
         return unarmed(
@@ -70,20 +74,20 @@ def arm(
     if not (named or capture.trust_launch_dir):
         return unarmed("router.capture.trust_launch_dir is off. Pass --work-dir to name a repository.")
     if not (commands := _commands(workspace, capture)):
-        no_suite = f"no test suite was found in {workspace.work_dir}. Name the test command in router.capture.command."
+        no_suite = f"No tests were found in {workspace.work_dir}. Set the test command in router.capture.command."
         if named:
-            raise BadInput(f"{layer} cannot be verified: {no_suite}")
+            raise BadInput(f"Cannot use {layer}. {no_suite}")
         return unarmed(no_suite)
     answer = True if named else _answer(workspace, commands, config.data_dir, ask, asks_again)
     if answer is None:
         answer = _answer_for_repository(workspace, config.data_dir)
     if answer is None and needs_a_yes:
-        return unarmed(f"you have not yet allowed the tests of {workspace.root}. Run `shunt doctor` there.")
+        return unarmed(f"You have not yet allowed tests in {workspace.root}. Run `shunt doctor` there.")
     if answer is False:
-        return unarmed(f"you declined to run the tests of {workspace.root}. Run `shunt doctor` there to allow them.")
+        return unarmed(f"You declined to run the tests in {workspace.root}. Run `shunt doctor` there to allow them.")
     if not (protection := protection_for(capture.sandbox)).is_accepted(config.data_dir, ask):
         return unarmed(protection.refusal())
-    summary = f"armed by {layer} in {workspace.root}: {'; '.join(commands)}"
+    summary = f"will run in {place_words(workspace, layer)}: {'; '.join(commands)}"
     return Arming(workspace, True, layer, summary, capture, commands)
 
 

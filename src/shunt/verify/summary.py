@@ -32,7 +32,7 @@ def assessment_of(findings: Sequence[Finding], changed_lines: Mapping[str, Seque
     if missed := missed if row.verdict == "pass" or row is rules.ALREADY_RED else ():
         detail += f" No test ran the changed lines at {in_a_sentence(missed, _NAMED_TESTS)}."
     if row.verdict == "pass" and (foreign := _in_other_languages(findings, changed_lines)):
-        detail += f" No suite that ran is in the language of {in_a_sentence(foreign, _NAMED_TESTS)}."
+        detail += f" No tests ran for the language of {in_a_sentence(foreign, _NAMED_TESTS)}."
     red = [(f, test) for f in findings for test in f.observed.tests() if state(f.observed.after, test) in RED]
     broke = _fitting(findings, [other for other in rules.TABLE if other.verdict == "fail"])
     blamed = set(broke)

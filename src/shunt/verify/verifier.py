@@ -157,7 +157,7 @@ class Verifier:
             within_reach = list(dict.fromkeys([*(for_work_folder(suites, work_folder) or suites), *within_reach]))
         if within_reach:
             return within_reach
-        raise NoVerdict("no_change", "No suite can reach what changed.")
+        raise NoVerdict("no_change", "No test suite covers the changed files.")
 
     def _removed_suites(
         self, runs: SuiteRuns, before: str, changes: Mapping[str, Change], kept: list[Suite]
@@ -199,4 +199,4 @@ def _beside_the_point(finding: Finding, changes: Mapping[str, Change]) -> bool:
 
 
 def _nothing_changed(question: Question) -> str:
-    return "Nothing changed." if question.before == question.after else "Nothing but prose changed."
+    return "Nothing changed." if question.before == question.after else "Only documentation changed."

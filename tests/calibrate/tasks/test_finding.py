@@ -138,7 +138,7 @@ def test_a_search_that_gets_nowhere_ends_and_is_not_taken_up_again(project, monk
     own.commit(FIX)
     first, second = own.find(), own.find()
     assert (len(first.tasks), first.tested, len(second.tasks), second.tested) == (1, 2, 1, 0)
-    assert "in a row gave none" in second.note
+    assert "unusable commits in a row" in second.note
 
 
 @pytest.mark.usefixtures("without_test_runs")

@@ -61,7 +61,7 @@ def test_the_overview_shows_a_loss_as_a_loss_and_unknown_cost_apart(site):
     assert "1 call of unknown cost, not included" in shown
     assert "Results of 2 turns 0 fixed 1 nothing broke 0 failed 1 unchecked" in shown
     assert "1 rescued session: 0 fixed, 1 nothing broke" in shown
-    assert "1 decision with no recorded reference" in shown
+    assert "1 decision with no record of what the agent's own route" in shown
 
 
 def test_subscription_usage_is_never_shown_as_a_saving(site):
@@ -71,7 +71,9 @@ def test_subscription_usage_is_never_shown_as_a_saving(site):
 
 def test_the_overview_shows_refreshes_that_did_not_pay_as_a_loss(site):
     site.ledger.append(*session(), call(kind="refresh", cost_usd=0.5), call(turn=2, saved_usd=0.25))
-    assert "Refreshes, net loss -$0.25 1 call to keep the cache warm cost $0.50 and saved $0.25" in site.words("/")
+    assert "Cache refreshes, net loss -$0.25 1 call to keep the cache warm cost $0.50 and saved $0.25" in site.words(
+        "/"
+    )
 
 
 def test_calibration_has_a_page_and_its_cost_stands_apart(site):
@@ -99,7 +101,7 @@ def test_reactions_are_shown_beside_results_and_not_among_them(site):
     site.ledger.append(*session(), Reaction(session_id="s1", at=NOW, decision_id="s1-d1", turn=1, reaction="reverted"))
     assert "1 nothing broke 0 failed 0 unchecked Edits: 1 reverted" in site.words("/")
     assert all("1 reverted" in site.words(page) for page in ("/sessions", "/sessions/s1", "/loop"))
-    assert "Reaction: reverted" in site.words("/sessions/s1")
+    assert "Edits: reverted" in site.words("/sessions/s1")
 
 
 def test_the_period_bounds_the_figures(site):
@@ -121,7 +123,7 @@ def test_the_models_page_shows_a_due_escalation(site):
         site.ledger.append(*session(name, outcome=None), verdict(name, "fail", broke=("test_tax",)))
     shown = site.words("/models")
     assert "small From list price; daily use: 2 verdicts (2 of them in this repository)" in shown
-    assert "Escalation is due, because test_tax recurred" in shown
+    assert "starts on a stronger route, because test_tax kept failing" in shown
 
 
 @pytest.mark.parametrize(("path", "status"), [("/sessions/absent", 404), ("/?days=3", 400), ("/sessions?page=x", 400)])
@@ -132,7 +134,7 @@ def test_an_error_is_a_page(site, path, status):
 
 def test_a_page_far_behind_the_ledger_answers_at_once_and_fills_in_later(site):
     site.ledger.append(*chain.from_iterable(history(QUICK_EVENTS // 20, calls=20)))
-    for page, content in (("/allocation", "observed"), ("/models", "billing")):
+    for page, content in (("/allocation", "enough data"), ("/models", "billing")):
         assert "Counting…" in site.text(page)
         eventually(lambda page=page, content=content: content in site.text(page))
 

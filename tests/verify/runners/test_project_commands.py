@@ -259,4 +259,4 @@ def test_a_changed_package_is_a_suite_however_deep_it_lies(tmp_path, folder, is_
 
 
 def test_a_pass_names_changed_code_in_a_language_with_no_suite(project):
-    assert project().assess({"web/app.ts": "let a;\n"}).detail.endswith("is in the language of web/app.ts.")
+    assert project().assess({"web/app.ts": "let a;\n"}).detail.endswith("No tests ran for the language of web/app.ts.")

@@ -36,7 +36,7 @@ def no_sandbox(monkeypatch):
 @pytest.mark.parametrize(("wrapper", "mechanism"), [([], "namespaces"), (WITHOUT_NAMESPACES, "landlock")])
 def test_the_doctor_says_what_is_protected_and_by_what(tmp_path, wrapper, mechanism):
     said = [check["message"] for check in shunt(wrapper, tmp_path, "doctor")["checks"] if check["name"] == "sandbox"]
-    assert said[0].startswith(f"{mechanism}, which keeps tests from: your files;")
+    assert said[0].startswith(f"{mechanism}. Protected from tests: your files;")
     assert any("copy at another path" in message for message in said) == bool(wrapper)
 
 

@@ -133,7 +133,7 @@ def _parse(url: str | None) -> dict[str, Any]:
             given = conninfo_to_dict(url)
     if not given or not re.fullmatch(r"[\d,]*", given.get("port", "")):
         raise BadInput(
-            f"SHUNT_TEAM_URL is not like {_SHAPE}. It must begin just so, and have only libpq's own options. "
+            f"SHUNT_TEAM_URL is not like {_SHAPE}. It must start that way, and use only libpq's options. "
             "In a password, write @ as %40, / as %2F and % as %25."
         )
     return given

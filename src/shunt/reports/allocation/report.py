@@ -17,10 +17,10 @@ NANO = 10**9
 TOKEN_KINDS = ("input", "output", "cacheRead", "cacheWrite")
 
 _CAVEATS = (
-    "A rating is an opinion of the route's size. It shows neither that the work was right nor that money was saved.",
-    "Unrated and `unknown` are not approval. Nor is implicit-ok: it says only that the user saw the bar and went on.",
-    "An abort or a manual switch can mean a change of task, and an exposure does not show that anything was read.",
-    "Do not compare one group with another, or rates from before and after a change in binding coverage.",
+    "A rating says whether the route was too strong or too weak, not whether the work was right or saved money.",
+    "Unrated and `unknown` are not approval. Nor is seeing the rating buttons and going on without rating.",
+    "Interrupting or switching models may only mean a change of task. Buttons on screen may not have been read.",
+    "Do not compare groups with each other, or periods in which different shares of decisions have a recorded reply.",
 )
 
 

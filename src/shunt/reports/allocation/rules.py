@@ -14,6 +14,13 @@ Class: TypeAlias = Literal["explicit", "negative", "implicit-ok", "inconclusive"
 
 RATINGS: tuple[RatingValue, ...] = get_args(RatingValue)
 CLASSES: tuple[Class, ...] = get_args(Class)
+CLASS_WORDS: dict[str, str] = {
+    "explicit": "rated",
+    "negative": "interrupted or switched",
+    "implicit-ok": "went on without rating",
+    "inconclusive": "unclear",
+    "unobserved": "rating buttons not seen",
+}
 CAUSES = ("aborted-user", "manual-switch")
 OBSERVED_DECISIONS = 20
 OBSERVED_SESSIONS = 3

@@ -10,8 +10,8 @@ from shunt.reports.shares import Interval
 
 HEADINGS = ("Route", "Solved", "Share", "Cost", "Per solved task")
 METHOD = (
-    "Ranges are 95% intervals. A comparison uses only the tasks that both routes met, so it is fairer than their two "
-    "shares. A route that was stopped early may look a little worse than it is."
+    "Ranges are 95% intervals. A comparison uses only the tasks that both routes ran, so it is fairer than comparing "
+    "their totals. A route that was stopped early may look a little worse than it is."
 )
 _FEWEST_TO_EXTRAPOLATE = 5
 
@@ -54,7 +54,7 @@ def findings(report: Calibration) -> Iterator[str]:
             if compared := result.against_reference:
                 yield " ".join([*_solved(name, compared), *_cost(compared)])
             elif name != report.reference:
-                yield f"{name} met none of the reference's tasks, so the two cannot be compared."
+                yield f"{name} ran none of the reference's tasks, so the two cannot be compared."
     if report.effect:
         yield " ".join(_effect(report.effect))
 
@@ -62,7 +62,7 @@ def findings(report: Calibration) -> Iterator[str]:
 def closing_notes(report: Calibration) -> Iterator[str]:
     if recall := report.recall_interval:
         yield (
-            f"Recall: in daily use, Shunt's verdict would have caught {report.caught} of the "
+            f"Recall: Shunt's everyday checks would have caught {report.caught} of the "
             f"{words.count(report.failures, 'failed run')}, or {words.percent(recall.value)} "
             f"({words.percent(recall.low)} to {words.percent(recall.high)})."
         ) + (
@@ -76,28 +76,28 @@ def closing_notes(report: Calibration) -> Iterator[str]:
     ungraded = spend.known_usd - sum(each.cost_usd or 0 for each in report.tries)
     total = f"Total cost: {words.cost(spend.known_usd, spend.unknown_calls, spend.subscription_usd)}."
     if report.cost_usd is not None and round(ungraded, 6) > 0:
-        total += f" Of that, {words.dollars(ungraded)} went on statements and on runs cut short or since repeated."
+        total += f" Of that, {words.dollars(ungraded)} went on task statements, and on runs cut short or repeated."
     yield total
 
 
 def _effect(effect: Effect) -> Iterator[str]:
     now, before, plain = map(words.route_name, (effect.opens_on, effect.opened_on, effect.opens_without_rescue_on))
     if now == before:
-        yield f"Sessions here still open on {now}, as they would without these results ({effect.strategy})."
+        yield f"Sessions here still start on {now}, as they would without these results ({effect.strategy})."
     else:
-        yield f"Sessions here now open on {now}. Without these results they would open on {before}."
+        yield f"Sessions here now start on {now}. Without these results they would start on {before}."
     if plain != now:
-        yield f"Where failed work cannot be rescued, as under `shunt start`, they open on {plain}."
+        yield f"Where failed work cannot be rescued, as under `shunt start`, they start on {plain}."
     if effect.note:
         yield effect.note
-    yield "Exploration, the control draw and escalation can still open one elsewhere."
+    yield "A session may still start elsewhere: to try a route, to measure the saving, or after repeated failures."
 
 
 def _solved(name: str, compared: Comparison) -> Iterator[str]:
     found, tasks = compared.solved_difference, words.count(compared.tasks, "task")
     points = f"{_points(found.value)} points ({_points(found.low)} to {_points(found.high)})"
     if compared.gap and compared.tasks_needed:
-        yield f"{name}: {tasks} cannot tell it apart from the reference. Its solved share differs by {points}."
+        yield f"{name}: {tasks} cannot tell it apart from the reference. Its pass rate differs by {points}."
         if compared.tasks >= _FEWEST_TO_EXTRAPOLATE:
             needed = _roughly(compared.tasks_needed)
             yield f"About {needed:,} tasks would show a gap of {100 * compared.gap:.0f} points."

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from shunt.reports.replay.similar import SimilarTasks
 
 STRATEGIES: tuple[StrategyName, ...] = ("always_cheap", "always_frontier", "price_cascade", "session_cascade")
-CAVEAT = "Replayed, not live. A replay flatters every cascade: each try starts from a clean tree, and waiting is free."
+CAVEAT = (
+    "Replayed, not live. "
+    "A replay favours strategies that retry: each try starts from a clean tree, and waiting is free."
+)
 
 
 class Comparison(Struct, frozen=True):

@@ -11,6 +11,7 @@ from shunt.config.load import Config
 from shunt.errors import ShuntError
 from shunt.ledger.store import Ledger
 from shunt.reports import control, outlook, reasons, refreshes, saving, story, team_words, words
+from shunt.reports.allocation.rules import CLASS_WORDS
 from shunt.reports.calibration import text as calibration
 from shunt.server.dashboard.pages import PAGES, Visit
 
@@ -31,6 +32,7 @@ _templates.globals.update(
     outlooks=outlook,
     calibration=calibration,
     refreshes=refreshes,
+    class_words=CLASS_WORDS,
     team=team_words,
 )
 _templates.filters.update(

@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 
 BROKE = Row("fail", "broke", "Passed on the old code and not on the new: {tests}.")
-REQUIRED_WEAKENED = Row("fail", "tests_weakened", "Required, but deleted, skipped, deselected or gutted: {tests}.")
+REQUIRED_WEAKENED = Row("fail", "tests_weakened", "Required, but deleted, skipped, deselected or weakened: {tests}.")
 STILL_FAILING = Row("fail", "still_failing", "Required, and still failing: {tests}.")
 NOTHING_RAN = Row("none", "environment", "No test ran. Install what the suite needs, or set router.capture.command.")
 NO_BASELINE = Row("none", "environment", "No test ran on the old code. It may need other dependencies or a build.")
@@ -29,14 +29,14 @@ BLOCKED = Row("none", "environment", "Failed in a way that the sandbox may have 
 UNRELIABLE = Row(
     "none",
     "environment",
-    "The same code gave another result at another time: {tests}. Look for a service or an ignored file that changed.",
+    "The same code gave a different result earlier: {tests}. Look for a service or an ignored file that changed.",
 )
 FLAKY = Row("none", "flaky", "Did not give the same result when run again: {tests}. Fix or skip what is flaky.")
-WEAKENED = Row("none", "tests_weakened", "Not passing on the new code, and deleted, skipped or gutted: {tests}.")
+WEAKENED = Row("none", "tests_weakened", "Not passing on the new code, and deleted, skipped or weakened: {tests}.")
 EXPECTATIONS_CHANGED = Row(
     "none",
     "expectations_changed",
-    "Edited to expect the new behaviour: {tests}. Only you know if that was meant; `shunt flag` records it.",
+    "Edited to expect the new behaviour: {tests}. Check that you wanted that, and say so with `shunt flag`.",
 )
 RED_TEST_ADDED = Row("none", "red_test_added", "Only newly written tests fail: {tests}.")
 UNCLEAR = Row(

@@ -35,18 +35,18 @@ class Protection:
         path = private_folder(data_dir, "consent") / "sandbox"
         if set(self.gaps) <= (accepted := load(path, set[str]) or set()):
             return True
-        if agreed := bool(ask and ask(f"{self._shortfall()} Run tests all the same?")):
+        if agreed := bool(ask and ask(f"{self._shortfall()} Run tests anyway?")):
             save(path, accepted.union(self.gaps))
         return agreed
 
     def refusal(self) -> str:
         return (
-            f"{self._shortfall()} To run tests all the same, run `shunt verify` at a terminal and agree, "
+            f"{self._shortfall()} To run tests anyway, run `shunt verify` at a terminal and agree, "
             "or set router.capture.sandbox.enabled to false."
         )
 
     def _shortfall(self) -> str:
-        return f"Here the sandbox cannot keep tests from: {'; '.join(self.gaps)}. {self.note}"
+        return f"On this machine the sandbox cannot protect: {'; '.join(self.gaps)}. {self.note}"
 
 
 def protection_for(settings: SandboxSettings) -> Protection:

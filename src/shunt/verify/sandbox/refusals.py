@@ -35,7 +35,7 @@ class Refusals:
         if self._mechanism == "none":
             return None
         if not self._settings.network and _NO_CONNECTION.search(output) and not self._names_its_own_server(output):
-            return self._line("keeps tests from the network and this machine's services", "network: true")
+            return self._line("blocks the network and this machine's services", "network: true")
         if self._mechanism == "namespaces" and _NOT_ON_AN_OVERLAY.search(output):
             return self._line("cannot move or remove some folders", "writable: [FOLDER]")
         if self._mechanism != "namespaces" and _NO_ACCESS.search(output):
