@@ -74,7 +74,7 @@ def test_breakage_with_nobody_to_blame_is_named_and_not_held_against_the_attempt
         "unchecked (mixed with other edits); now failing, though no model is blamed: test_tax and 1 more"
     )
     for name in ("explain", "review", "/sessions/s1"):
-        assert "no model is blamed: test_tax" in texts[name] and "Caused the failure" not in texts[name]
+        assert "no model is blamed: test_tax" in texts[name] and "Failed because of this work" not in texts[name]
     assert "test_vat" in texts["explain"] and "0 failed, 1 unchecked" in texts["spend"]
 
 

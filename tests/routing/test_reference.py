@@ -25,6 +25,7 @@ def test_the_note_names_what_would_let_it_go_cheaper():
     assert "add its results to models.yaml" in Driver().peek().note
     assert "Add a cheaper model" in Driver(reference=Route("small")).peek().note
     assert "router.tolerance allows 0" in default_driver("anthropic", tolerance=0).peek(armed=False).note
+    assert "in a repository whose tests Shunt runs" in Driver().peek(armed=False).note
 
 
 @pytest.mark.parametrize("can_rescue", [False, True])

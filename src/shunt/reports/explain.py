@@ -68,7 +68,7 @@ class VerdictView(Struct):
         """Leaves out a list whose every test the headline has named, unless its title says more than that."""
         broke = set(self.broke)
         others = tuple(test for test in self.failing if test not in broke)
-        broke_title = "Caused the failure" if self.verdict == "fail" else f"Now failing, {reasons.UNBLAMED}"
+        broke_title = "Failed because of this work" if self.verdict == "fail" else f"Now failing, {reasons.UNBLAMED}"
         lists = {broke_title: self.broke, "Fixed": self.fixed, "Also failing" if broke else "Failing": others}
         shown = {title: tests for title, tests in lists.items() if not all(map(self._in_headline, tests))}
         return ({broke_title: self.broke} if broke and self.verdict == "none" else {}) | shown

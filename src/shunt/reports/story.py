@@ -60,7 +60,7 @@ def _terms(decision: DecisionView) -> list[str]:
     if decision.propensity is not None:
         notes.append(f"Chance that {decision.strategy} would pick this route: {percent(decision.propensity)}.")
     elif not (decision.previous_id and decision.reason in _CHOSEN):
-        notes.append("This route was set by a rule or by you, not picked by the strategy.")
+        notes.append("Nothing was left to chance in this choice.")
     if decision.candidates and not decision.has_estimates:
         notes.append(f"Candidates, with no estimates: {', '.join(map(candidate_route, decision.candidates))}.")
     if len(decision.ladder) > 1:

@@ -210,7 +210,11 @@ class SessionCascade(Strategy):
         plan = max(cheaper, key=lambda plan: plan.value)
         nearest, points = plan.ladder[0], 100 * plan.loss
         name, cost = _name(nearest.route), f"{nearest.cost / reference.cost:.0%}"
-        remedy = "name failing tests in your prompt" + ("" if self.ask.context.can_rescue else " under `shunt run`")
+        remedy = "name failing tests in your prompt"
+        if not self.ask.context.armed:
+            remedy += " under `shunt run`, in a repository whose tests Shunt runs"
+        elif not self.ask.context.can_rescue:
+            remedy += " under `shunt run`"
         if (needed := self._tolerance_needed(cheaper)) is not None:
             remedy = f"raise router.tolerance to {needed:g}, or {remedy}"
         if nearest.by_price and not nearest.repository_verdicts:

@@ -19,7 +19,7 @@ CLASS_WORDS: dict[str, str] = {
     "negative": "interrupted or switched",
     "implicit-ok": "went on without rating",
     "inconclusive": "unclear",
-    "unobserved": "rating buttons not seen",
+    "unobserved": "never saw the rating buttons",
 }
 CAUSES = ("aborted-user", "manual-switch")
 OBSERVED_DECISIONS = 20
