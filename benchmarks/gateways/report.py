@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 import click
-import msgspec
-from rich import box
-from rich.console import Console
-from rich.table import Table
+
+from shunt.cli.output import print_json, print_table
 
 
 class Target(NamedTuple):
@@ -26,21 +24,14 @@ class Target(NamedTuple):
 def show(tables: dict[str, list[dict]], wrong: list[str], as_json: bool) -> None:
     """A missed target is a figure like any other, but a wrong reply fails the run."""
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode({**tables, "wrong": wrong})))
+        print_json({**tables, "wrong": wrong})
     else:
-        console = Console(width=140, markup=False)
         for title, rows in tables.items():
             if rows:
-                console.print(_table(title, rows))
+                click.echo(f"\n{title}")
+                print_table(list(rows[0]), ([*map(_cell, row.values())] for row in rows))
     if wrong:
         raise click.ClickException("Some replies were wrong:\n" + "\n".join(wrong))
-
-
-def _table(title: str, rows: list[dict]) -> Table:
-    table = Table(*rows[0], title=title, title_justify="left", box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*map(_cell, row.values()))
-    return table
 
 
 def _cell(value: object) -> str:
