@@ -186,6 +186,12 @@ def test_chat_quirks_reach_the_history():
     assert len(answer["tool_call_id"]) <= 40
 
 
+def test_a_later_developer_message_becomes_the_users_where_neither_role_is_taken():
+    to = target("chat", quirks={"chat_developer_role": False}, system_messages=False)
+    messages = sent("chat", request("chat", user("go"), {"role": "developer", "content": "a"}), to)["messages"]
+    assert [message["role"] for message in messages] == ["user", "user"]
+
+
 def test_chat_reasoning_is_dropped_where_it_is_refused_or_signed_by_another_model():
     said = {"role": "assistant", "content": "a", "reasoning_content": "hm", "reasoning_details": [{"signature": "s"}]}
     asked = request("chat", user("go"), said, user("on"))

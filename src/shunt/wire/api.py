@@ -76,8 +76,8 @@ class Api(ABC):
         """The efforts that messages name, by index. Only the messages that may be markers are decoded."""
         if self.effort_mark is None:
             return {}
-        texts = enumerate(map(bytes, body.items(self.history_field)))
-        messages = ((at, parse(text)) for at, text in texts if text.find(self.effort_mark) >= 0)
+        history = body.items(self.history_field)
+        messages = ((at, parse(bytes(history[at]))) for at in body.holding(self.history_field, self.effort_mark))
         named = (
             (at, effort_in(message.get(self.effort_field))) for at, message in messages if isinstance(message, dict)
         )

@@ -2,12 +2,15 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cache
+from types import UnionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 from msgspec import Raw
+from msgspec.json import encode
 
 from shunt.errors import BadInput
 
@@ -46,12 +49,17 @@ def objects(value: object) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def holding(items: Sequence[object], clue: bytes) -> list[int]:
+    """The places of the items whose JSON holds `clue`, found without decoding any."""
+    return [at for at, text in enumerate(map(encode, items)) if text.find(clue) >= 0]
+
+
 @cache
 def _decoder(shape: Any) -> Callable[[Raw | bytes], Any]:
     return msgspec.json.Decoder(shape).decode
 
 
-def read(raw: Raw | bytes, shape: type[T], what: str) -> T:
+def read(raw: Raw | bytes, shape: type[T] | UnionType, what: str) -> T:
     try:
         return cast("T", _decoder(cast("Any", shape))(raw))
     except UNREADABLE as error:
@@ -70,6 +78,7 @@ class Body:
             raise BadInput(f"The request body is not a JSON object: {error}.") from None
         self.data = data
         self._items: dict[str, list[Raw]] = {}
+        self._holding: dict[tuple[str, bytes], list[int]] = {}
 
     def get(self, name: str, shape: Any = Any) -> Any:
         """The field as `shape`, or None when it is missing or null."""
@@ -87,3 +96,17 @@ class Body:
             raw = self.fields.get(name)
             self._items[name] = _decode_items(raw) if raw is not None and memoryview(raw)[0] == ord("[") else []
         return self._items[name]
+
+    def holding(self, name: str, clue: bytes) -> list[int]:
+        if (name, clue) not in self._holding:
+            self._holding[name, clue] = holding(self.items(name), clue)
+        return self._holding[name, clue]
+
+    def replacing(self, changes: Json) -> "Body":
+        """Another body. What has been found in the fields that stay is not looked for again."""
+        body = copy(self)
+        body.fields = self.fields | {name: Raw(encode(value)) for name, value in changes.items()}
+        body.data = encode(body.fields)
+        body._items = {name: items for name, items in self._items.items() if name not in changes}
+        body._holding = {key: places for key, places in self._holding.items() if key[0] not in changes}
+        return body

@@ -7,7 +7,7 @@ from msgspec import Raw
 from msgspec.json import encode
 
 from shunt.wire import wording
-from shunt.wire.body import Body, Json, objects, read
+from shunt.wire.body import Body, Json, holding, objects, read
 from shunt.wire.target import Target
 
 SAMPLING = ("temperature", "top_p", "top_k")
@@ -61,20 +61,13 @@ class Draft:
 
     def edit_items(self, name: str, clue: bytes, edit: Callable[[Json], Json | None]) -> None:
         """Replaces each item whose JSON holds `clue` with what `edit` returns. None removes the item."""
-        if not self.mentions(clue):
-            return
-        items, changed = [], False
-        for item in self.items(name):
-            text = encode(item)
-            old = read(text, object, f"`{name}`") if text.find(clue) >= 0 else None
-            if not isinstance(old, dict) or (new := edit(old)) == old:
-                items.append(item)
-                continue
-            changed = True
-            if new is not None:
-                items.append(new)
-        if changed:
-            self.fields[name] = items
+        items, edited = self.items(name), {}
+        for at in holding(items, clue):
+            old = read(encode(items[at]), object, f"`{name}`")
+            if isinstance(old, dict) and (new := edit(old)) != old:
+                edited[at] = new
+        if edited:
+            self.fields[name] = [new for at, item in enumerate(items) if (new := edited.get(at, item)) is not None]
 
     def fit_model(self) -> None:
         """What is the same in every dialect."""

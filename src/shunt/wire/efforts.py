@@ -63,7 +63,7 @@ def with_efforts(body: Body, api: Api, efforts: Efforts) -> Body:
     def naming(settings: Json | None, effort: str | None) -> Json:
         return (settings or {}) | {"effort": effort}
 
-    fields: Json = dict(body.fields)
+    fields: Json = {}
     if efforts.opening != api.opening_effort(body):
         fields[api.effort_field] = naming(body.get(api.effort_field, Json), efforts.opening)
     markers = api.markers(body)
@@ -76,4 +76,4 @@ def with_efforts(body: Body, api: Api, efforts: Efforts) -> Body:
             items[at] = marker | {api.effort_field: naming(marker[api.effort_field], effort)}
     if efforts.changes != markers:
         fields[api.history_field] = items
-    return body if fields == body.fields else Body(encode(fields))
+    return body.replacing(fields) if fields else body
