@@ -3,8 +3,10 @@ import json
 import pytest
 
 from shunt.errors import BadInput
+from shunt.wire.wording import TOOL_FAILED
 from tests.wire.helpers import (
     DIALECTS,
+    HISTORY,
     IMAGE,
     MARKER,
     PNG,
@@ -249,3 +251,32 @@ def test_what_cannot_be_carried_is_refused_with_a_remedy(agent, fields, remedy):
     for to in set(DIALECTS) - {agent}:
         with pytest.raises(BadInput, match=remedy):
             exchange(agent, request(agent, **fields), to)
+
+
+def output_in(dialect, body):
+    last = body[HISTORY[dialect]][-1]
+    if dialect != "messages":
+        return last["content" if dialect == "chat" else "output"]
+    content = last["content"][0]["content"]
+    return content if isinstance(content, str) else "".join(block["text"] for block in content)
+
+
+@pytest.mark.parametrize(("agent", "to"), TRANSLATIONS)
+@pytest.mark.parametrize("output", ['\n\t 1→say("a\\b") 😀\n', "→ first", '"', "", " \n", "\u2003\r"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_a_tool_result_keeps_its_text_however_it_is_written(agent, to, output, escaped):
+    asked = json.dumps(request(agent, user("go"), *round_of(agent, "a", output=output)), ensure_ascii=escaped)
+    is_said = output.strip() if to == "messages" else output
+    assert output_in(to, sent(agent, asked.encode(), to)) == (output if is_said else "(no output)")
+
+
+@pytest.mark.parametrize("to", ["chat", "responses"])
+def test_a_failed_tool_result_says_so_where_there_is_no_flag(to):
+    history = [user("go"), assistant(tool_use("a")), user([tool_result("a", 'no "a"', is_error=True)])]
+    assert output_in(to, sent("messages", request("messages", *history), to)) == f'{TOOL_FAILED}no "a"'
+
+
+@pytest.mark.parametrize(("agent", "to"), TRANSLATIONS)
+def test_a_tool_result_of_no_known_shape_is_refused(agent, to):
+    with pytest.raises(BadInput, match="Cannot read"):
+        exchange(agent, request(agent, user("go"), *round_of(agent, "a", output=7)), to)

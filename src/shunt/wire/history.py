@@ -122,6 +122,8 @@ class History:
         waiting.setdefault(given, []).append(call.id)
 
     def _fit_result(self, result: Result, attachments: list[Part]) -> Result:
+        if not result.has_media:
+            return result
         for at, part in enumerate(result.parts):
             if isinstance(part, Media):
                 result.parts[at] = part = self._readable(part)

@@ -1,5 +1,6 @@
 """A request in no dialect. Each dialect has a reader into it and a writer out of it."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -7,7 +8,11 @@ from msgspec import Raw, Struct
 
 from shunt.errors import BadInput
 from shunt.wire import wording
-from shunt.wire.body import Json
+from shunt.wire.body import Json, read
+
+NULL = Raw(b"null")
+is_plain_text = re.compile(rb'"(?: |\\[nt])*+[^\\" \x80-\xff]').match
+"""Matches a JSON string that is surely not blank."""
 
 
 class Text(Struct, gc=False):
@@ -44,9 +49,18 @@ class Call(Struct, gc=False):
 
 class Result(Struct, gc=False):
     call_id: str
-    parts: list[Text | Media]
+    content: list[Text | Media] | Raw
+    """Plain text stays the JSON string that the agent sent, since results are most of a request and are only copied."""
     failed: bool = False
     cache: Json | None = None
+
+    @property
+    def parts(self) -> list[Text | Media]:
+        return [Text(read(self.content, str, "a tool result"))] if isinstance(self.content, Raw) else self.content
+
+    @property
+    def has_media(self) -> bool:
+        return isinstance(self.content, list) and any(isinstance(part, Media) for part in self.content)
 
 
 Part: TypeAlias = Text | Media | Thought | Call | Result
@@ -107,7 +121,7 @@ NO_PARAMETERS = Raw(b'{"type":"object","properties":{}}')
 
 
 def schema_or_empty(schema: Raw) -> Raw:
-    return schema if len(schema) > len(b"null") else NO_PARAMETERS
+    return schema if len(schema) > len(NULL) else NO_PARAMETERS
 
 
 def named_tool(name: str, namespace: str | None = None) -> Tool:
@@ -124,8 +138,10 @@ def inline_document(data: str | None, name: str | None) -> Media:
     return Media("document", data if data.startswith("data:") else f"data:application/pdf;base64,{data}", name)
 
 
-def result_text(result: Result) -> str:
+def result_text(result: Result) -> str | Raw:
     """For the dialects that have no error flag on a result."""
+    if isinstance(result.content, Raw) and not result.failed:
+        return result.content
     return (wording.TOOL_FAILED if result.failed else "") + (texts_of(result.parts) or wording.NO_OUTPUT)
 
 

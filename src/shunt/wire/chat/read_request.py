@@ -1,14 +1,15 @@
 """Reads a Chat request."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Raw, Struct
 
 from shunt.wire import wording
-from shunt.wire.body import Body, Json
+from shunt.wire.body import Body, Json, read
 from shunt.wire.chat.adapt import asks_for_usage
 from shunt.wire.draft import effort_in
 from shunt.wire.request import (
+    NULL,
     Call,
     Media,
     Message,
@@ -19,6 +20,7 @@ from shunt.wire.request import (
     Thought,
     Tool,
     inline_document,
+    is_plain_text,
     named_tool,
     schema_or_empty,
     untranslatable,
@@ -41,6 +43,9 @@ class _Part(Struct, gc=False):
     image_url: _Image | str | None = None
     file: _File | None = None
     cache_control: Json | None = None
+
+
+_Content: TypeAlias = str | list[_Part] | None
 
 
 class _Function(Struct, gc=False):
@@ -67,7 +72,7 @@ class _Tool(Struct, gc=False):
 
 class _Message(Struct, gc=False):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
+    content: Raw = NULL
     refusal: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[_Tool] | None = None
@@ -127,10 +132,10 @@ def _tool(tool: _Tool) -> Tool:
 
 
 def _message(message: _Message) -> Message:
-    content = message.content or message.refusal or ()
-    shown: list[Text | Media] = [Text(content)] if isinstance(content, str) else [_part(part) for part in content]
     if message.role == "tool":
-        return Message("tool", [Result(message.tool_call_id or "", shown, cache=message.cache_control)])
+        output = message.content if is_plain_text(message.content) else _shown(message)
+        return Message("tool", [Result(message.tool_call_id or "", output, cache=message.cache_control)])
+    shown = _shown(message)
     if message.cache_control and shown:
         shown[-1].cache = message.cache_control
     if message.role != "assistant":
@@ -141,6 +146,12 @@ def _message(message: _Message) -> Message:
         function = call.as_function()
         parts.append(Call(call.id or "", function.name, function.arguments or "{}", cache=call.cache_control))
     return Message("assistant", parts)
+
+
+def _shown(message: _Message) -> list[Text | Media]:
+    given: _Content = read(message.content, _Content, "a message's `content`")
+    content = given or message.refusal or ()
+    return [Text(content)] if isinstance(content, str) else [_part(part) for part in content]
 
 
 def _part(part: _Part) -> Text | Media:

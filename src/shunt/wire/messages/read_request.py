@@ -1,6 +1,6 @@
 """Reads a Messages request."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Raw, Struct
 from msgspec.json import encode
@@ -11,6 +11,7 @@ from shunt.wire.draft import effort_in
 from shunt.wire.messages.adapt import added_tool, describe_tool_change, without_attribution
 from shunt.wire.messages.api import original_call_id
 from shunt.wire.request import (
+    NULL,
     Call,
     Media,
     Message,
@@ -21,6 +22,7 @@ from shunt.wire.request import (
     Thought,
     Tool,
     WebSearch,
+    is_plain_text,
     named_tool,
     schema_or_empty,
     stored_file,
@@ -47,13 +49,16 @@ class _Block(Struct, gc=False):
     name: str = ""
     input: Raw = Raw(b"{}")
     tool_use_id: str = ""
-    content: "str | list[_Block] | Json | None" = None
+    content: Raw = NULL
     is_error: bool | None = None
     source: _Source | str | None = None
     title: str | None = None
     tool_name: str = ""
     tool: Json | None = None
     cache_control: Json | None = None
+
+
+_Inner: TypeAlias = str | list[_Block] | Json | None
 
 
 class _Message(Struct, gc=False):
@@ -156,7 +161,8 @@ def _parts(message: _Message) -> list[Part]:
             parts += _said(block)
         elif block.type == "tool_result":
             call_id = original_call_id(block.tool_use_id)
-            parts.append(Result(call_id, _inner(block), bool(block.is_error), block.cache_control))
+            content = block.content if is_plain_text(block.content) else _inner(block)
+            parts.append(Result(call_id, content, bool(block.is_error), block.cache_control))
         else:
             parts += _shown(block)
     return parts
@@ -171,7 +177,8 @@ def _said(block: _Block) -> list[Part]:
 
 
 def _inner(block: _Block) -> list[Text | Media]:
-    return _content(encode(block.content).decode() if isinstance(block.content, dict) else block.content or "")
+    content: _Inner = read(block.content, _Inner, "a block's `content`")
+    return _content(encode(content).decode() if isinstance(content, dict) else content or "")
 
 
 def _content(content: str | list[_Block]) -> list[Text | Media]:

@@ -1,5 +1,7 @@
 """Writes a Messages request."""
 
+from msgspec import Raw
+
 from shunt.wire import schemas, wording
 from shunt.wire.body import Json, objects, parse
 from shunt.wire.draft import present
@@ -111,8 +113,7 @@ def _block(part: Part) -> Json | None:
     elif isinstance(part, Call):
         block = {"type": "tool_use", "id": part.id, "name": part.name, "input": tool_input(part.arguments)}
     elif isinstance(part, Result):
-        block = {"type": "tool_result", "tool_use_id": part.call_id}
-        block["content"] = [inner for held in part.parts if (inner := _block(held))] or wording.NO_OUTPUT
+        block = {"type": "tool_result", "tool_use_id": part.call_id, "content": _output(part)}
         if part.failed:
             block["is_error"] = True
     elif isinstance(part, Media):
@@ -122,6 +123,12 @@ def _block(part: Part) -> Json | None:
     if part.cache:
         block["cache_control"] = part.cache
     return block
+
+
+def _output(result: Result) -> list[Json] | str:
+    if isinstance(result.content, Raw):
+        return [{"type": "text", "text": result.content}]
+    return [block for part in result.content if (block := _block(part))] or wording.NO_OUTPUT
 
 
 def _media(media: Media) -> Json:

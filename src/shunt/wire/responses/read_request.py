@@ -1,14 +1,15 @@
 """Reads a Responses request."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.json import encode
 
 from shunt.wire import wording
-from shunt.wire.body import Body, Json
+from shunt.wire.body import Body, Json, read
 from shunt.wire.draft import effort_in
 from shunt.wire.request import (
+    NULL,
     Call,
     Media,
     Message,
@@ -19,6 +20,7 @@ from shunt.wire.request import (
     Text,
     Thought,
     inline_document,
+    is_plain_text,
     named_tool,
     stored_file,
     untranslatable,
@@ -42,6 +44,9 @@ class _Part(Struct, gc=False):
     encrypted_content: str | None = None
 
 
+_Content: TypeAlias = str | list[_Part] | Json | None
+
+
 class _ToolUpdate(Struct, gc=False):
     add: list[Declared] | None = None
     replace: list[Declared] | None = None
@@ -56,7 +61,7 @@ class _Item(Struct, gc=False):
     namespace: str | None = None
     arguments: str | Json | None = None
     input: str | None = None
-    output: str | list[_Part] | Json | None = None
+    output: Raw = NULL
     summary: list[_Part] | None = None
     encrypted_content: str | None = None
     tools: list[Declared] | _ToolUpdate | None = None
@@ -122,7 +127,8 @@ def _message(item: _Item, tools_added: int) -> Message | None:
         role = _ROLES.get(item.role or "", "user")
         return Message(role, [part for part in parts if role != "assistant" or isinstance(part, Text)])
     if kind in _RESULTS:
-        return Message("tool", [Result(item.call_id or "", _content(item.output))])
+        output = item.output if is_plain_text(item.output) else _content(read(item.output, _Content, "an `output`"))
+        return Message("tool", [Result(item.call_id or "", output)])
     if kind == "tool_search_output" and item.call_id:
         return Message("tool", [Result(item.call_id, [Text(wording.tools_found(tools_added))])])
     if kind in ("compaction", "compaction_trigger"):
@@ -146,7 +152,7 @@ def _said(item: _Item) -> Part | None:
     return None
 
 
-def _content(content: str | list[_Part] | Json | None) -> list[Text | Media]:
+def _content(content: _Content) -> list[Text | Media]:
     if isinstance(content, list):
         return [_part(part) for part in content if part.text != ""]
     return [Text(content if isinstance(content, str) else encode(content).decode())] if content else []

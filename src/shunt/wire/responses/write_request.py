@@ -77,9 +77,7 @@ def _said(parts: list[Part]) -> list[Json]:
 
 
 def _result(result: Result) -> Json:
-    output: object = result_text(result)
-    if any(isinstance(part, Media) for part in result.parts):
-        output = [_part(part) for part in result.parts]
+    output = [_part(part) for part in result.parts] if result.has_media else result_text(result)
     return {"type": "function_call_output", "call_id": result.call_id, "output": output}
 
 
