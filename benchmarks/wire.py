@@ -40,6 +40,12 @@ def target(dialect):
     return Target(Model("routed", provider, "routed", max_output_tokens=16000), dialect, "session")
 
 
+def at_another_effort():
+    """The agent's own model at its own vendor, on a route that changes only the effort."""
+    provider = Provider("anthropic", {"messages": "http://127.0.0.1:1/v1"}, vendor="anthropic")
+    return Target(Model("auto", provider, "auto", efforts=("low", "high")), "messages", "session", "low")
+
+
 def request_in(dialect, rounds):
     body = prepare(Body(messages_request(rounds)), "messages", {}, target(dialect), 0).body
     return body.replace(b'"routed"', b'"auto"')
@@ -66,8 +72,8 @@ def milliseconds(work):
     return min(times) * 1000
 
 
-def measure(agent, upstream):
-    small, large, events, to = request_in(agent, 30), request_in(agent, 410), reply_in(upstream), target(upstream)
+def measure(agent, to):
+    small, large, events = request_in(agent, 30), request_in(agent, 410), reply_in(to.dialect)
 
     def turn():
         exchange = prepare(Body(small), agent, {}, to, 0)
@@ -83,11 +89,13 @@ def measure(agent, upstream):
     small_ms = milliseconds(lambda: prepare(Body(small), agent, {}, to, 0))
     large_ms = milliseconds(lambda: prepare(Body(large), agent, {}, to, 0))
     figures = (turn_ms, turn_ms / milliseconds(with_json_module), small_ms, large_ms)
+    upstream = f"{to.dialect}, at another effort" if to.effort else to.dialect
     return f"| {agent} | {upstream} | {' | '.join(f'{figure:.2f}' for figure in figures)} |"
 
 
 if __name__ == "__main__":
     print("| Agent | Provider | Turn, ms | Ratio to `json` | 200 KB request, ms | 2 MB request, ms |")
     print("|---" * 6 + "|")
-    for pair in itertools.product(CODECS, repeat=2):
-        print(measure(*pair))
+    for agent, upstream in itertools.product(CODECS, repeat=2):
+        print(measure(agent, target(upstream)))
+    print(measure("messages", at_another_effort()))
