@@ -61,6 +61,8 @@ def at(db: Database, position: int) -> Event | None:
 
 def of_session(db: Database, session_id: str, types: tuple[type, ...], before: float) -> list[Event]:
     wanted, tags = _only(types)
+    if types and Call not in types:
+        wanted += " AND type != 'call'"  # SQLite uses a partial index only where the query repeats its condition.
     sql = f"SELECT id, body FROM events WHERE session_id = ? AND id < ? {wanted} ORDER BY id"
     rows = db.execute(sql, session_id, before, *tags)
     return [_decode(db, position, body) for position, body in rows]

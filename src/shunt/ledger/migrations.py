@@ -37,4 +37,7 @@ _0003_TEAM = (
     "CREATE TABLE team_state (name TEXT PRIMARY KEY, state BLOB NOT NULL) WITHOUT ROWID",
 )
 
-MIGRATIONS = (_0001_EVENTS, _0002_ATTEMPTS_AND_ROUTES, _0003_TEAM)
+# Each turn reads its session's other events, which lie among thousands of calls. Writing a call costs no more.
+_0004_EVENTS_BESIDES_CALLS = ("CREATE INDEX events_besides_calls ON events (session_id) WHERE type != 'call'",)
+
+MIGRATIONS = (_0001_EVENTS, _0002_ATTEMPTS_AND_ROUTES, _0003_TEAM, _0004_EVENTS_BESIDES_CALLS)
