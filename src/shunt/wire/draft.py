@@ -61,6 +61,8 @@ class Draft:
 
     def edit_items(self, name: str, clue: bytes, edit: Callable[[Json], Json | None]) -> None:
         """Replaces each item whose JSON holds `clue` with what `edit` returns. None removes the item."""
+        if encode(self.fields.get(name)).find(clue) < 0:
+            return
         items, edited = self.items(name), {}
         for at in holding(items, clue):
             old = read(encode(items[at]), object, f"`{name}`")
