@@ -3,11 +3,12 @@
 import pytest
 
 from shunt.events import Decision
+from shunt.pool import Usage
 from shunt.upstream.breaker import Breaker
 from tests.session.test_cache import JUDGED, claude
 from tests.session.test_precedence import covered
 from tests.session.test_steering import served
-from tests.support.world import World
+from tests.support.world import THREE_MODELS, World
 
 
 def after_a_failover(world):
@@ -98,6 +99,15 @@ def test_it_does_not_go_back_once_the_user_has_asked_for_more():
     world.wait(61)
     world.prompt()
     assert world.placement.model != own
+
+
+@pytest.mark.parametrize(("prompt_tokens", "stand_in"), [(15_000, "middle"), (17_000, "large")])
+def test_a_stand_in_has_room_for_the_prompt(prompt_tokens, stand_in):
+    world = World(models=THREE_MODELS.replace("middle: {", "middle: {context_window: 16000, "))
+    world.usage = Usage(prompt_tokens, 10)
+    world.turn({})
+    world.prompt()
+    assert world.outage() and world.placement.model.name == stand_in
 
 
 def test_rate_limits_rest_a_model_only_once_they_have_lasted_a_minute():

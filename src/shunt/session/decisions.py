@@ -227,7 +227,7 @@ class Decisions:
             for model in self._capable()
             if model.name not in ruled_out
             and not self._setup.breaker.is_resting(model, now)
-            and (outgrown is None or _may_hold_more(model, outgrown))
+            and (_may_hold_more(model, outgrown) if outgrown else self._holds_the_prompt(model))
         ]
         if not models:
             return None
@@ -262,9 +262,13 @@ class Decisions:
         had = (model for model in self.pool.models if not (known and known.lacks(model)))
         return [model for model in had if model.vision >= needs.vision and model.tools >= needs.tools]
 
+    def _holds_the_prompt(self, model: Model) -> bool:
+        """Ollama would cut a longer one short in silence."""
+        return (model.context_window or self._prompt_tokens) >= self._prompt_tokens
+
     def _ask(self, turn: Turn, now: float) -> Ask:
-        capable, tokens = self._capable() or self.pool.models, self._prompt_tokens
-        fitting = [model for model in capable if (model.context_window or tokens) >= tokens]
+        capable = self._capable() or self.pool.models
+        fitting = [model for model in capable if self._holds_the_prompt(model)]
         fitting = fitting or [max(capable, key=lambda model: model.context_window or 0)]
         awake = [model for model in fitting if not self._setup.breaker.is_resting(model, now)] or fitting
         # A reference that rests is still what the others are measured against.
