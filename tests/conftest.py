@@ -45,6 +45,7 @@ def _nothing_of_this_machine(monkeypatch, tmp_path_factory):
         "SHUNT_HOST",
     ):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     home = tmp_path_factory.getbasetemp() / f"shunt-{os.urandom(4).hex()}"
     monkeypatch.setenv("SHUNT_CONFIG_DIR", str(home / "config"))
     monkeypatch.setenv("SHUNT_DATA_DIR", str(home / "data"))

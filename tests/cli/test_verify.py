@@ -20,7 +20,6 @@ def repo(tmp_path, monkeypatch):
     config.mkdir(parents=True)
     (config / "router.yaml").write_text("router: {capture: {rerun_confirmations: 0}}")
     monkeypatch.setenv("PATH", PATH)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     repo = calc_repo(tmp_path / "repo")
     monkeypatch.chdir(repo.root)
     return repo

@@ -49,6 +49,8 @@ NO_METADATA = {
     **dict.fromkeys(["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AZURE_POD_IDENTITY_AUTHORITY_HOST"], "http://127.0.0.1:0"),
 }
 """Each cloud's credential chain would end by asking the machine's metadata service."""
+QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "SSL_CERT_FILE": os.devnull}
+"""Loading this environment's pytest plugins would double each small test run, and no test needs a public authority."""
 HEADLESS_OPTIONS = {
     "claude": "--allowedTools Bash,Read,Edit,Write,Agent --output-format json -p",
     "codex": "exec -s workspace-write -c approval_policy=never -c check_for_update_on_startup=false "
@@ -121,6 +123,7 @@ class Sandbox:
         self.environment = {
             **QUIET_ENVIRONMENT,
             **NO_METADATA,
+            **QUICK_START,
             # The folder of this interpreter holds python, pytest and shunt.
             "PATH": os.pathsep.join([str(links), str(Path(sys.executable).parent), os.defpath]),
             "HOME": str(self.home),

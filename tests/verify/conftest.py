@@ -38,7 +38,6 @@ class Project:
 def project(tmp_path, monkeypatch):
     """Failures are confirmed only where a test asks for it, since each rerun starts a Python."""
     monkeypatch.setenv("PATH", PATH)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
     def make(files=None, *, repo=None, **settings):
         return Project(repo or calc_repo(tmp_path / "repo", files), tmp_path / "data", **settings)
