@@ -19,6 +19,7 @@ import psutil
 
 from shunt.config.load import load_config
 from shunt.ledger.learned import CHECKPOINT, Learner
+from shunt.ledger.spend import day_of
 from shunt.ledger.store import Ledger
 from shunt.reports.sessions import list_sessions
 from tests.support import calibrations, ledgers
@@ -28,28 +29,74 @@ REPEATS = 7
 SHUNT = [sys.executable, "-m", "shunt"]
 UNCHECKPOINTED_SESSIONS = 150
 """About 2,500 events: a running proxy saves the router's checkpoint every 5,000."""
+COMMANDS = [
+    "explain {session}",
+    "sessions",
+    "sessions --day {long_ago}",
+    "sessions --result failed",
+    "sessions --model absent",
+    "health",
+    "escalate",
+    "models",
+    "spend",
+    "spend --by route",
+    "spend --by repository --all",
+]
+PATHS = [
+    "/",
+    "/?days=90",
+    "/sessions",
+    "/sessions?page=3000",
+    "/sessions?agent=codex&model=absent",
+    "/sessions?day={long_ago}",
+    "/sessions?result=failed",
+    "/sessions?verdict=unjudged",
+    "/sessions?calibration=true",
+    "/sessions/{session}",
+    "/sessions/{session}/row",
+    "/models",
+    "/calibration",
+    "/loop",
+    "/allocation",
+    "/admin/position",
+    "/admin/sessions",
+    "/admin/sessions?day={long_ago}",
+    "/admin/sessions?verdict=fail",
+    "/admin/sessions/{session}",
+    "/admin/spend",
+    "/admin/spend?by=repository&days=365",
+    "/admin/models",
+    f"/admin/models?repository={ledgers.REPOSITORY}",
+    "/admin/calibrations",
+    "/admin/loop-health",
+    "/metrics",
+]
 
 
 def fill(folder, sessions):
-    environ = {"PATH": os.defpath, "SHUNT_CONFIG_DIR": str(folder / "config"), "SHUNT_DATA_DIR": str(folder)}
+    """Returns the environment that uses the ledger, and what goes in the blanks of COMMANDS and PATHS."""
+    places = {"HOME": folder, "SHUNT_CONFIG_DIR": folder / "config", "SHUNT_DATA_DIR": folder}
+    environ = {"PATH": os.defpath, **{name: str(place) for name, place in places.items()}}
     ledgers.use_scripted_pool(environ)
     config = load_config(environ=environ)
     recent = min(sessions, UNCHECKPOINTED_SESSIONS)
     shape = {"calls": 9, "repositories": 200}
     with Ledger(config.ledger_path) as ledger:
-        history = ledgers.history(0 if ledger.position() else sessions - recent, days=365, **shape)
+        is_kept = ledger.position() > 0
+        history = ledgers.history(0 if is_kept else sessions - recent, days=365, **shape)
         while batch := list(islice(history, 500)):
             ledger.append(*chain.from_iterable(batch))
-        for model in ledgers.PRICES if sessions > 1 else ():
+        for model in ledgers.PRICES if sessions > 1 and not is_kept else ():
             ledger.append(*calibrations.runs(model, "110" * 10))
         Learner(ledger, config).save(ledger)
         ledger.append(*chain.from_iterable(ledgers.history(recent, days=1, seed=ledger.position() + 1, **shape)))
-        return environ, list_sessions(ledger, limit=1)[0].session_id
+        latest = list_sessions(ledger, limit=1)[0].session_id
+        return environ, {"session": latest, "long_ago": day_of(ledgers.NOW - 360 * 86400)}
 
 
 def command_seconds(environ, arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([*SHUNT, *arguments], env=environ, check=True, capture_output=True)
+    subprocess.run([*SHUNT, *arguments], env=environ, cwd=environ["HOME"], check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -59,7 +106,7 @@ def start_seconds(environ):
         port = free.getsockname()[1]
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     arguments = [*SHUNT, "start", "--port", str(port)]
-    with subprocess.Popen(arguments, env=environ, cwd=environ["SHUNT_DATA_DIR"], **quiet) as server:
+    with subprocess.Popen(arguments, env=environ, cwd=environ["HOME"], **quiet) as server:
         try:
             while server.poll() is None:
                 try:
@@ -73,46 +120,32 @@ def start_seconds(environ):
 
 
 def compare_commands(small, large):
+    def seconds(command, environ, blanks):
+        if command == "start":
+            return start_seconds(environ)
+        return command_seconds(environ, command.format(**blanks).split())
+
     print(f"\n{'CPU per command':<44}{'one session':>12}{'large':>10}{'ratio':>8}")
-    measures = {
-        "start": lambda environ, _: start_seconds(environ),
-        "explain": lambda environ, session: command_seconds(environ, ["explain", session]),
-        **{
-            name: lambda environ, _, name=name: command_seconds(environ, [name])
-            for name in ("sessions", "health", "spend")
-        },
-    }
-    for name, measure in measures.items():
-        pairs = [(measure(*small), measure(*large)) for _ in range(REPEATS)]
-        _print_comparison(name, *map(median, zip(*pairs, strict=True)))
+    for command in ["start", *COMMANDS]:
+        print(_comparison(command, [(seconds(command, *small), seconds(command, *large)) for _ in range(REPEATS)]))
 
 
-def time_pages(environ, session):
-    paths = ["/", "/?days=90", "/sessions", "/sessions?page=3000", "/sessions?agent=codex&model=absent"]
-    paths += [f"/sessions/{session}", "/models", "/calibration", "/loop", "/allocation"]
-    paths += ["/admin/loop-health", "/metrics"]
-    print(f"\n{'Per page, with its client':<44}{'first':>12}{'CPU':>10}{'wall':>10}")
-    with dashboard(environ) as site:
-        site.ledger.db.execute("DELETE FROM checkpoints WHERE name != ?", CHECKPOINT)
-        for path in paths:
-            first, _ = _timed(site.text, path)
-            while "Counting…" in site.text(path):
-                time.sleep(1)
-            cpu, wall = map(median, zip(*(_timed(site.text, path) for _ in range(REPEATS)), strict=True))
-            print(f"{path[:42]:<44}" + "".join(f"{1000 * each:>7.0f} ms" for each in (first, cpu, wall)))
-
-
-def compare_loop_health(small, large):
-    def seconds(site):
-        return median(_timed(site.text, "/admin/loop-health")[0] for _ in range(3 * REPEATS))
-
+def compare_pages(small, large):
+    print(f"\n{'CPU per page, with its client':<44}{'one session':>12}{'large':>10}{'ratio':>8}{'first':>10}")
     with dashboard(small[0]) as few, dashboard(large[0]) as many:
-        pairs = [(seconds(few), seconds(many)) for _ in range(REPEATS)]
-    _print_comparison("GET /admin/loop-health", *map(median, zip(*pairs, strict=True)))
+        many.ledger.db.execute("DELETE FROM checkpoints WHERE name != ?", CHECKPOINT)
+        for path in PATHS:
+            of_few, of_many = path.format(**small[1]), path.format(**large[1])
+            first = _cpu_seconds(many.text, of_many)
+            while "Counting…" in many.text(of_many):
+                time.sleep(1)
+            pairs = [(_cpu_seconds(few.text, of_few), _cpu_seconds(many.text, of_many)) for _ in range(3 * REPEATS)]
+            print(f"{_comparison(path, pairs)}{first * 1000:>7.0f} ms")
 
 
-def _print_comparison(name, few, many):
-    print(f"{name:<44}{few * 1000:>9.1f} ms{many * 1000:>7.1f} ms{many / few:>8.2f}")
+def _comparison(name, pairs):
+    few, many = map(median, zip(*pairs, strict=True))
+    return f"{name:<44}{few * 1000:>9.1f} ms{many * 1000:>7.1f} ms{many / few:>8.2f}"
 
 
 def time_appends(environ):
@@ -123,19 +156,19 @@ def time_appends(environ):
         ledger.append(*map(ledgers.opened, sessions))
         for size in (1, 10, 100):
             batch = [ledgers.call(session, turn=2) for session in sessions[:size]]
-            cpu, _ = _timed(lambda batch=batch: [ledger.append(*batch) for _ in range(2000 // len(batch))])
+            cpu = _cpu_seconds(lambda batch=batch: [ledger.append(*batch) for _ in range(2000 // len(batch))])
             print(f"{f'in batches of {size}':<44}{cpu / 2000 * 1e6:>9.0f} µs")
 
 
 def time_rebuild(environ):
     with Ledger(load_config(environ=environ).ledger_path) as ledger:
-        print(f"\nRebuilding the caches, as after an upgrade: {_timed(ledger.rebuild)[0]:.0f} s of CPU")
+        print(f"\nRebuilding the caches, as after an upgrade: {_cpu_seconds(ledger.rebuild):.0f} s of CPU")
 
 
-def _timed(work, *arguments):
-    cpu, wall = time.process_time(), time.perf_counter()
+def _cpu_seconds(work, *arguments):
+    before = time.process_time()
     work(*arguments)
-    return time.process_time() - cpu, time.perf_counter() - wall
+    return time.process_time() - before
 
 
 @click.command()
@@ -150,8 +183,7 @@ def main(sessions, keep):
             megabytes = ledger.path.stat().st_size / 1e6
             print(f"{sessions:,} sessions, {calls:,} calls, {ledger.position():,} events, {megabytes:,.0f} MB")
         compare_commands(small, large)
-        compare_loop_health(small, large)
-        time_pages(*large)
+        compare_pages(small, large)
         time_appends(large[0])
         time_rebuild(large[0])
 
