@@ -1,5 +1,10 @@
 """How a browser gives the token: once in the address or in a form, and from then on in a cookie."""
 
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
 from aiohttp import web
 
 from shunt.server.offload import private_reply
@@ -10,11 +15,19 @@ _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
 <title>Sign in · Shunt</title>
-<h1>Sign in to Shunt</h1>
-<p>{problem} Enter the <code>SHUNT_TOKEN</code> that it was started with.</p>
-<form><label>Token <input name="token" type="password" required autofocus></label> <button>Sign in</button></form>
+<style>{style}</style>
+<main class="sign-in">
+  <form class="card empty">
+    {icon}
+    <h1>Sign in to Shunt</h1>
+    <p class="{tone}">{problem} Enter the <code>SHUNT_TOKEN</code> that it was started with.</p>
+    <div class="filters">
+      <label>Token <input name="token" type="password" required autofocus></label>
+      <button>Sign in</button>
+    </div>
+  </form>
+</main>
 </html>
 """
 
@@ -45,5 +58,19 @@ def wants_a_page(request: web.Request) -> bool:
 
 
 def sign_in_page(request: web.Request) -> web.Response:
-    problem = "That is not this Shunt's token." if "token" in request.query else "This Shunt needs its token."
-    return private_reply(_PAGE.format(problem=problem).encode(), "text/html; charset=utf-8", 401)
+    was_wrong = "token" in request.query
+    problem = "That is not this Shunt's token." if was_wrong else "This Shunt needs its token."
+    style = _static("style.css")
+    page = _PAGE.format(
+        style=style, icon=_static("icon.svg"), tone="warning" if was_wrong else "muted", problem=problem
+    )
+    reply = private_reply(page.encode(), "text/html; charset=utf-8", 401)
+    allowed = f"style-src 'sha256-{b64encode(sha256(style.encode()).digest()).decode()}'"
+    policy = reply.headers["Content-Security-Policy"]
+    reply.headers["Content-Security-Policy"] = policy.replace("style-src 'self'", allowed)
+    return reply
+
+
+@cache
+def _static(name: str) -> str:
+    return (Path(__file__).parent / "dashboard" / "static" / name).read_text("utf-8")

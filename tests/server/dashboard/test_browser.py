@@ -120,6 +120,7 @@ def test_two_shunts_on_one_host_stay_signed_in_by_address_or_by_form(page):
     with dashboard(os.environ | {"SHUNT_TOKEN": "a+b="}) as one, dashboard(os.environ | {"SHUNT_TOKEN": "c&#;"}) as two:
         assert page.goto(f"{one.url}/?token=a+b=").ok
         assert page.goto(f"{two.url}/loop").status == 401
+        assert page.locator("form").evaluate("form => getComputedStyle(form).display") == "grid"
         for token, answer in (("wrong", "That is not this Shunt's token"), ("c&#;", "Verdicts to learn from")):
             page.get_by_label("Token").fill(token)
             page.get_by_role("button", name="Sign in").click()

@@ -36,7 +36,7 @@ def serve_dashboard(config: Config, open_browser: bool, *, port: int = 0, notice
         cause = os.strerror(error.errno or 0)
         raise BadInput(f"Cannot listen on port {port}: {cause}. Choose another with --port, or leave it out.") from None
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-    hint = " Sign in by adding ?token= and your SHUNT_TOKEN." if config.token else ""
+    hint = " If it asks, enter your SHUNT_TOKEN." if config.token else ""
     ticket = secrets.token_urlsafe() if open_browser and config.token else None
     if open_browser:
         import webbrowser
