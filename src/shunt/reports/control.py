@@ -86,16 +86,18 @@ def quality_answer(measured: Measurement | None) -> str:
 
 def quality_words(measured: Measurement | None) -> Iterator[str]:
     if measured and (found := measured.failure_gap):
-        value, low, high = (f"{100 * each:+.0f}" for each in (found.value, found.low, found.high))
+        value, low, high = (_points(each) for each in (found.value, found.low, found.high))
         yield (
             f"Failure rate of checked turns, routed sessions minus controls: {value} points (95% interval {low} to "
             f"{high})."
         )
     else:
-        routed, control = (_checked(measured.routed), _checked(measured.control)) if measured else (0, 0)
+        so_far = "No session has been put in either group yet."
+        if measured:
+            so_far = f"It has {_checked(measured.routed):,} and {_checked(measured.control):,}."
         yield (
             f"To compare, Shunt needs {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} left on the agent's own "
-            f"route at random, with {SESSIONS_NEEDED} checked turns in each group. It has {routed:,} and {control:,}."
+            f"route at random, with {SESSIONS_NEEDED} checked turns in each group. {so_far}"
         )
     if measured:
         yield f"Routed turns: {measured.routed.turns.words}."
@@ -120,6 +122,12 @@ def cost_words(measured: Measurement) -> Iterator[str]:
         yield f"No measured saving: of {arms}, one group has cost nothing."
     if unknown := routed.unknown_cost_sessions + control.unknown_cost_sessions:
         yield f"That leaves out {words.count(unknown, 'session')} of unknown cost."
+
+
+def _points(gap: float) -> str:
+    """The answer turns on a bound's sign, so a small one is never rounded to zero."""
+    points = 100 * gap
+    return "0" if not points else f"{points:+.0f}" if abs(points) >= 1 else f"{points:+.1g}"
 
 
 def _failure_gap(routed: Arm, control: Arm) -> Interval | None:
