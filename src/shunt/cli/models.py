@@ -149,8 +149,7 @@ def _cells(listing: Listing) -> tuple[str, ...]:
 def _health(health: ModelHealth | None) -> str:
     if health is None:
         return "no calls yet"
-    # The agent's hanging up, or its sending too much, says nothing of the provider.
-    telling = [ending for ending in health.recent_endings if ending not in ("cancelled", "overflow")]
+    telling = health.telling_endings
     when = ago(health.last_call_at, time.time())
     if not telling:
         return f"unknown, last called {when}"

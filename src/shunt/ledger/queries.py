@@ -17,12 +17,14 @@ from shunt.ledger.store import Ledger
 from shunt.ledger.summary import Origin, Summary
 
 _SUMS = ", ".join(f"sum({column})" for column in SPEND_COLUMNS)
+_NULLS = (("verdict", "unjudged"), ("repository", ""))
 _LAST_CHARACTER = "\U0010ffff"
 
 
 class SessionFilter(Struct, frozen=True, omit_defaults=True):
     agent: str | None = None
     repository: str | None = None
+    """The empty name is that of sessions in no repository."""
     model: str | None = None
     """Any that the session used."""
     day: date | None = None
@@ -70,7 +72,7 @@ def _terms(wanted: SessionFilter) -> dict[str, object]:
         if column in ("verdict", "result") and value in ("fail", "failed"):
             terms["failed IS ?"] = True
         elif value is not None:
-            terms[f"{column} IS ?"] = None if (column, value) == ("verdict", "unjudged") else value
+            terms[f"{column} IS ?"] = None if (column, value) in _NULLS else value
     for column, member in (("models", wanted.model), ("days", wanted.day)):
         if member is not None:
             terms[f"instr({column}, ?)"] = derived.listed([str(member)])

@@ -62,6 +62,11 @@ class ModelHealth(Struct):
     last_status: int | None = None
     """Both are of its latest call."""
 
+    @property
+    def telling_endings(self) -> list[CallEnding]:
+        """The agent's hanging up, or its sending too much, says nothing of the provider."""
+        return [ending for ending in self.recent_endings if ending not in ("cancelled", "overflow")]
+
     def add(self, call: Call) -> None:
         self.recent_endings.append(call.ending)
         del self.recent_endings[:-RECENT]

@@ -45,6 +45,8 @@ class Outlook(Struct):
     estimates: list[Estimate]
     next_under_start: Choice
     next_under_run: Choice
+    recall: float
+    """The share of failed work that the repository's tests are taken to catch."""
 
     @property
     def next(self) -> dict[str, Choice]:
@@ -60,6 +62,13 @@ class Outlook(Struct):
     def is_reference(self, estimate: Estimate) -> bool:
         return self._estimate_of(self.reference) is estimate
 
+    def stands_out(self, estimate: Estimate) -> bool:
+        """It may run next, is the reference, or has been judged in this repository."""
+        drawn = (each for choice in self.next.values() for each in choice.candidates if each.propensity)
+        routes = [self.reference, *(Route(each.model, each.effort) for each in drawn)]
+        is_named = any(self._estimate_of(route) is estimate for route in routes)
+        return is_named or self.opens_on(estimate) or estimate.repository_verdicts > 0
+
     def _estimate_of(self, route: Route) -> Estimate | None:
         """A route with no effort is served at the agent's own, and a model that lists none has one estimate."""
         own = {each.effort: each for each in self.estimates if each.model == route.model}
@@ -69,8 +78,9 @@ class Outlook(Struct):
 def repository_outlook(ledger: Ledger, config: Config, repository: str | None) -> list[Outlook]:
     """For a session like the repository's latest, with no look at the repository itself."""
     latest = next(iter(_recent(ledger, repository)), None)
-    worktree = latest and latest.worktree
-    own = config.for_repository(Path(worktree), Path(repository)) if worktree and repository else config.settings
+    own = config.settings
+    if repository:
+        own = config.for_repository(Path((latest and latest.worktree) or repository), Path(repository))
     return outlook(ledger, config, Context("unknown", repository, armed=latest.armed if latest else True), own)
 
 
@@ -112,8 +122,8 @@ def source_words(sources: Sources) -> list[str]:
 
 def _recent(ledger: Ledger, repository: str | None) -> list[Summary]:
     """The latest first. A session whose model the user chose does not show what the agent asks for."""
-    found = queries.summaries(ledger, SessionFilter(repository=repository), SESSIONS_READ)
-    return [each for each in found if each.repository == repository and each.routes and not each.manual]
+    found = queries.summaries(ledger, SessionFilter(repository=repository or ""), SESSIONS_READ)
+    return [each for each in found if each.routes and not each.manual]
 
 
 def _outlook(router: Router, name: str, ask: Ask, known: dict[str, Account]) -> Outlook:
@@ -132,4 +142,5 @@ def _outlook(router: Router, name: str, ask: Ask, known: dict[str, Account]) -> 
         router.estimates(repository, pool, ask.reference),
         router.open(under_start, None),
         router.open(under_run, None),
+        router.recall(repository),
     )

@@ -1,11 +1,17 @@
+import json
 import re
 from itertools import chain, cycle
 
 import pytest
 
 from shunt.config.load import load_config
+from shunt.config.paths import config_dir
 from shunt.events import Reaction
 from shunt.ledger.spend import day_of
+from shunt.reports.control import Arm, Measurement, quality_words
+from shunt.reports.outlook import SESSIONS_READ
+from shunt.reports.results import Results
+from shunt.reports.shares import Interval
 from shunt.server.dashboard import dashboard_app
 from shunt.server.dashboard.backlog import QUICK_EVENTS
 from tests.support.calibrations import run, runs
@@ -22,6 +28,7 @@ from tests.support.ledgers import (
     opened,
     rescue,
     session,
+    use_scripted_pool,
     verdict,
 )
 from tests.support.provider import Reply
@@ -62,6 +69,8 @@ def test_the_overview_shows_a_loss_as_a_loss_and_unknown_cost_apart(site):
     assert "Results of 2 turns 0 fixed 1 nothing broke 0 failed 1 unchecked" in shown
     assert "1 rescued session: 0 fixed, 1 nothing broke" in shown
     assert "1 decision with no record of what the agent's own route" in shown
+    assert "No session has been put in either group yet" in shown
+    assert "Calls of unknown cost 1 In 1 session, and not in the $0.060 paid" in site.words("/loop")
 
 
 def test_subscription_usage_is_never_shown_as_a_saving(site):
@@ -115,7 +124,7 @@ def test_paging_keeps_the_filter_and_shows_each_session_once(site):
     assert 'href="?agent=a&amp;page=2"' in site.text("/sessions?agent=a&model=")
     shown = site.listed("/sessions?agent=a") + site.listed("/sessions?agent=a&page=2")
     assert sorted(map(int, shown)) == list(range(0, 60, 2))
-    assert "No session matches" in site.text("/sessions?agent=c")
+    assert all(part in site.text("/sessions?agent=c") for part in ("No session matches", 'value="c" selected'))
 
 
 def test_the_models_page_shows_a_due_escalation(site):
@@ -139,11 +148,36 @@ def test_a_page_far_behind_the_ledger_answers_at_once_and_fills_in_later(site):
         eventually(lambda page=page, content=content: content in site.text(page))
 
 
-def test_the_models_page_tells_efforts_apart():
-    config = load_config()
-    with serving(dashboard_app(config)) as url:
+def test_the_models_page_tells_efforts_and_vendors_apart_and_folds_the_routes_that_are_not_in_play():
+    with serving(dashboard_app(load_config())) as url:
         shown = Site(url).words("/models")
-    assert "claude-opus-5-6 (medium effort)" in shown and "claude-opus-5-6 (high effort) From" in shown
+    anthropic, _ = shown.partition("For an agent that calls anthropic")[2].split("For an agent that calls openai")
+    in_play, folded = anthropic.split(" other routes ")
+    assert "claude-opus-5-6 (medium effort) next reference From" in in_play
+    assert "claude-opus-5-6 (max effort) From" in folded and "(max effort) From" not in in_play
+
+
+def test_the_models_page_shows_a_repository_that_has_only_been_calibrated_under_its_own_settings(tmp_path):
+    repository = tmp_path / "tax" / ".git"
+    repository.mkdir(parents=True)
+    use_scripted_pool()
+    own = {"repositories": {str(repository.parent): {"strategy": "always_cheap"}}}
+    (config_dir() / "router.yaml").write_text(json.dumps({"router": own}))
+    with dashboard() as site:
+        site.ledger.append(*runs("large", "111", repository=str(repository)))
+        shown = site.words("/models")
+    assert "tax 0 sessions Next session: small" in shown and "calibrated: 3 tasks (3 of them in this" in shown
+
+
+def test_sessions_in_no_repository_keep_their_reference_behind_those_of_a_busy_one(site):
+    site.ledger.append(*session(reference="middle", repository=None))
+    site.ledger.append(*chain.from_iterable(session(f"b{number}") for number in range(SESSIONS_READ)))
+    assert site.json("/admin/models")[0]["reference"]["model"] == "middle"
+
+
+def test_calls_that_the_agent_gave_up_on_do_not_count_against_a_model(site):
+    site.ledger.append(*session(), call(ending="cancelled"), call(ending="overflow"))
+    assert "small 1 of the last 1 " in site.words("/models") and "1 of last 1 call ok" in command("models")
 
 
 def test_the_models_page_names_the_route_that_a_session_then_really_opens_on(shunt):
@@ -166,7 +200,8 @@ def test_the_models_page_says_where_each_belief_comes_from(site):
     site.ledger.append(*session(), *session("bench:1"), *runs("large", "111", 1.0), *runs("small", "110", 0.25))
     sources = "From list price; calibrated: 3 tasks; daily use: 1 verdict; imported: 1 verdict"
     assert sources in site.words("/models")
-    assert site.text("/models").count("<circle") == 2 * len(PRICES)
+    assert "taken to catch 14% of failed work" in site.words("/models")
+    assert [site.text("/models").count(mark) for mark in ("<circle", "ringed")] == [2 * len(PRICES), 1]
 
 
 def drawn(name, reason, outcome):
@@ -187,6 +222,12 @@ def test_whether_the_work_got_worse_is_answered_only_from_enough_checked_control
     for number, outcome in zip(range(sessions), cycle(outcomes), strict=False):
         site.ledger.append(*drawn(f"r{number}", "planned", outcome), *drawn(f"c{number}", "control", "pass"))
     assert answer in site.words("/") and "not that the task was done" in site.words("/")
+
+
+@pytest.mark.parametrize(("low", "shown"), [(0.004, "+0.4"), (-0.0004, "-0.04"), (0.0, "0"), (0.031, "+3")])
+def test_a_bound_near_zero_keeps_its_sign_and_size(low, shown):
+    arm = Arm(40, 0, 1.0, Results())
+    assert f"(95% interval {shown} to +20)" in next(quality_words(Measurement(arm, arm, None, Interval(0.1, low, 0.2))))
 
 
 def test_a_resumed_session_counts_in_the_period_and_paid_stays_apart_from_subscription(site):

@@ -13,6 +13,7 @@ from shunt.ledger.learned import CHECKPOINT, Learner
 from shunt.ledger.queries import SessionFilter
 from shunt.ledger.store import Ledger
 from shunt.ledger.team import connect
+from shunt.ledger.team.local import shared_paths
 from shunt.reports import words
 from shunt.reports.accounts import accounts, unavailable_notes
 from shunt.reports.allocation import allocation_report, own_ledger
@@ -20,11 +21,12 @@ from shunt.reports.calibration import calibration_report
 from shunt.reports.explain import explain
 from shunt.reports.health import loop_health
 from shunt.reports.models import model_health
-from shunt.reports.outlook import repository_outlook
+from shunt.reports.outlook import Outlook, repository_outlook
 from shunt.reports.overview import overview
 from shunt.reports.pools import pools_in_use
 from shunt.reports.sessions import list_sessions, resolve_session, session_row
 from shunt.reports.spend import first_day
+from shunt.routing.beliefs import Estimate
 from shunt.server.dashboard.backlog import is_counting
 from shunt.server.dashboard.chart import spend_chart
 from shunt.server.dashboard.scatter import calibration_plot, estimates_plot
@@ -32,6 +34,7 @@ from shunt.server.offload import read_query
 
 SESSIONS_A_PAGE = 25
 REPOSITORIES_A_PAGE = 6
+ROUTES_UNFOLDED = 6
 RECENT_SESSIONS = 5
 CALLS_A_PAGE = 400
 BUDGETS_SHOWN = 12
@@ -132,7 +135,9 @@ def _models(visit: Visit) -> Shown:
     if _router_is_counting(visit):
         return "counting", {}
     counters = queries.counters(visit.ledger, ("repository", "model"))
-    sessions = counters["repository"]
+    # A calibration or a teammate can teach the router about a repository before its first session.
+    taught = [*(repository or "" for repository, _ in calibrated(visit.ledger)), *shared_paths(visit.ledger)]
+    sessions = dict.fromkeys(taught, 0.0) | counters["repository"]
     busiest = sorted(sessions or [""], key=lambda name: -sessions.get(name, 0))
     matching = [name for name in busiest if wanted.repository in (None, name)]
     start = (wanted.page - 1) * REPOSITORIES_A_PAGE
@@ -140,7 +145,7 @@ def _models(visit: Visit) -> Shown:
     in_use = {model.name for pool in pools for model in pool.models}
     outlooks = {
         name: [
-            (each, estimates_plot(each.estimates))
+            (each, estimates_plot(each), _folded(each))
             for each in repository_outlook(visit.ledger, visit.config, name or None)
             if each.reference.model in in_use
         ]
@@ -155,6 +160,11 @@ def _models(visit: Visit) -> Shown:
         "more": start + REPOSITORIES_A_PAGE < len(matching),
         "health": model_health(visit.ledger),
     }
+
+
+def _folded(outlook: Outlook) -> list[Estimate]:
+    is_long = len(outlook.estimates) > ROUTES_UNFOLDED
+    return [each for each in outlook.estimates if is_long and not outlook.stands_out(each)]
 
 
 def _calibration(visit: Visit) -> Shown:

@@ -10,8 +10,8 @@ from shunt.pool import Route
 from shunt.reports import words
 from shunt.reports.calibration import Calibration
 from shunt.reports.calibration.text import route_title
+from shunt.reports.outlook import Outlook
 from shunt.reports.shares import Interval
-from shunt.routing.beliefs import Estimate
 
 MAX_STEPS = 5
 MARGIN = 0.5
@@ -24,6 +24,7 @@ class Dot(NamedTuple):
     cost: Interval | None
     """A multiple of the reference's."""
     share: Interval
+    is_ringed: bool = False
 
 
 class Point(Struct):
@@ -33,6 +34,7 @@ class Point(Struct):
     colour: int
     left: Interval
     top: Interval
+    is_ringed: bool
 
 
 class Scatter(Struct):
@@ -55,13 +57,14 @@ def calibration_plot(report: Calibration) -> Scatter | None:
     )
 
 
-def estimates_plot(estimates: Sequence[Estimate]) -> Scatter | None:
+def estimates_plot(outlook: Outlook) -> Scatter | None:
     """The routes of one model share a colour."""
-    models, dots = list(dict.fromkeys(each.model for each in estimates)), []
-    for each in estimates:
+    models, dots = list(dict.fromkeys(each.model for each in outlook.estimates)), []
+    for each in outlook.estimates:
         cost = Interval(each.cost_ratio, each.cost_ratio, each.cost_ratio) if each.cost_ratio else None
         chance = Interval(each.chance, each.chance_low, each.chance_high)
-        dots.append(Dot(words.route(Route(each.model, each.effort)), models.index(each.model), cost, chance))
+        name = words.route(Route(each.model, each.effort))
+        dots.append(Dot(name, models.index(each.model), cost, chance, outlook.opens_on(each)))
     return _plot(dots)
 
 
@@ -79,12 +82,11 @@ def _plot(dots: Sequence[Dot]) -> Scatter | None:
         return 100 * (log2(ratio) - lowest) / (highest - lowest)
 
     points = []
-    for number, (name, colour, cost, share) in enumerate(dots):
+    for number, (name, colour, cost, share, is_ringed) in enumerate(dots):
         if cost:
+            lefts = map(left, (cost.value, cost.low, cost.high))
             tops = (100 * (1 - each) for each in (share.value, share.low, share.high))
-            points.append(
-                Point(name, number, colour, Interval(*map(left, (cost.value, cost.low, cost.high))), Interval(*tops))
-            )
+            points.append(Point(name, number, colour, Interval(*lefts), Interval(*tops), is_ringed))
     return Scatter(points, [(_label(power), left(2.0**power)) for power in powers])
 
 
