@@ -134,7 +134,7 @@ class Launcher:
                     opening = runtime.sessions.open_folder(Path(folder).resolve(), self.agent.name)
                     asyncio.run_coroutine_threadsafe(opening, loop).result()
                 except (ShuntError, OSError, RuntimeError, ValueError) as error:
-                    log.warning("Cannot verify in %r: %s", folder, error)
+                    log.warning("Tests will not run in %r: %s", folder, error)
 
         return self._input.relay(command.first_line or b"", look_at)
 
