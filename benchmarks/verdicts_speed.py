@@ -1,6 +1,6 @@
-"""What a verdict, a snapshot, the sandbox and the Stop hook cost, and how that grows, on generated repositories.
+"""What a verdict, a snapshot, the sandbox, the Stop hook and undo cost, and how that grows, on generated repositories.
 
-Usage: python -m benchmarks.verdicts_speed [verdict | snapshot | sandbox [FILES] | scaling [FILES] | stop_hook [FILES]]
+Usage: python -m benchmarks.verdicts_speed [verdict | snapshot | (sandbox | scaling | stop_hook | undo) [FILES]]
 """
 
 import asyncio
@@ -224,6 +224,27 @@ def stop_hook(folder, count=10_000):
         print(f"Stop hook with {size} more files, median of 5: {', '.join(medians)}")
 
 
+def undo(folder, count=20_000):
+    """The session edits a tenth of the files, and the user then edits a tenth of those, which undo has to merge."""
+    lines = "".join(f"line {number}\n" for number in range(40))
+    for size in (int(count) // 100, int(count) // 10, int(count)):
+        (root := folder / str(size)).mkdir()
+        names = [f"lib/part{n // 50}/file{n}.txt" for n in range(size)]
+        with ScriptedProvider() as provider, Shunt(root, provider) as shunt:
+            provider.script = one_tool_call_a_prompt
+            repo = calc_repo(shunt.cwd, {name: f"{name}\n{lines}" for name in names})
+            with launched(shunt, "claude") as server:
+                Chat(server, repo, "s").turn({name: f"edited {name}\n{lines}" for name in names[::10]}).hook("Stop")
+                server.finish()
+            repo.write({name: f"edited {name}\n{lines}mine\n" for name in names[::100]})
+            for command in ("diff", "undo"):
+                before = cpu_seconds()
+                seconds, done = timed(partial(shunt.run, command, "s"))
+                assert done.returncode == 0, done.stderr
+                print(f"shunt {command}, {size} files: {seconds:.2f} s, {cpu_seconds() - before:.2f} s of CPU")
+            assert (repo.root / names[0]).read_text() == f"{names[0]}\n{lines}mine\n"
+
+
 async def beside_an_event_loop(action):
     """Runs it in a thread, as the server does. Returns its time, and the longest that the loop was kept waiting."""
     task = asyncio.ensure_future(asyncio.to_thread(timed, action))
@@ -236,7 +257,7 @@ async def beside_an_event_loop(action):
 
 
 if __name__ == "__main__":
-    for part in (verdict, snapshot, sandbox, scaling, stop_hook):
+    for part in (verdict, snapshot, sandbox, scaling, stop_hook, undo):
         if sys.argv[1:2] in ([], [part.__name__]):
             with TemporaryDirectory() as temporary:
                 part(Path(temporary).resolve(), *sys.argv[2:])

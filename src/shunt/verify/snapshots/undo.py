@@ -153,12 +153,13 @@ class Undo:
         mode = other.mode if current.mode == base.mode else current.mode
         if current.blob in (base.blob, other.blob) or base.blob == other.blob:
             return Entry(mode, other.blob if current.blob == base.blob else current.blob)
+        contents = self._store.read_all({current, base, other})
         with TemporaryDirectory(dir=self._store.folder) as folder:
             files = [Path(folder, name) for name in ("current", "base", "other")]
             for file, entry in zip(files, (current, base, other), strict=True):
-                if not self._store.has(entry):
+                if entry not in contents:
                     raise _Conflict
-                file.write_bytes(self._store.read(entry))
+                file.write_bytes(contents[entry])
             try:
                 content = self._store.git("merge-file", "-p", "-q", *map(str, files))
             except GitError:  # The edits touch, or the file is binary.
