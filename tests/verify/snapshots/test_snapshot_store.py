@@ -101,9 +101,9 @@ def test_a_deleted_key_is_gone_at_seven_days_wherever_it_was_copied(repo, data):
     snapshots.patch(empty, with_key)
     latest = snapshots.take().tree
     prune(data, CaptureSettings(), time.time() + 4.9 * DAY)
-    assert snapshots.store.has(change.new)
+    assert snapshots.store.read_all([change.new])
     prune(data, CaptureSettings(), time.time() + 5.1 * DAY)
-    assert not snapshots.store.has(change.new) and content(snapshots, latest, "a.txt") == b"a\n"
+    assert not snapshots.store.read_all([change.new]) and content(snapshots, latest, "a.txt") == b"a\n"
     prune(data, CaptureSettings(), time.time() + 7.1 * DAY)
     assert {path.name for path in data.rglob("*") if path.is_file() and path.stat().st_size} == {".gitignore"}
 

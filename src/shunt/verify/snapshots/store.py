@@ -114,9 +114,6 @@ class Store:
         parts = fields(self.git("diff-tree", "-r", "-z", "--no-renames", before, after))
         return {path: _change(header) for header, path in zip(parts[::2], parts[1::2], strict=True)}
 
-    def has(self, entry: Entry) -> bool:
-        return not self.git("cat-file", "--batch-check", stdin=f"{entry.blob}\n".encode()).endswith(b"missing\n")
-
     def read(self, entry: Entry | None) -> bytes:
         return self.git("cat-file", "blob", entry.blob) if entry else b""
 
