@@ -31,7 +31,7 @@ def test_before_it_is_informative_it_says_how_far_off_it_is():
     write_arm("planned", [1.0] * 40)
     write_arm("control", [2.0] * (SESSIONS_NEEDED - 1))
     assert measured()["cost_ratio"] is None
-    assert "So far there are 40 routed sessions and 29 controls" in printed()
+    assert "So far: 40 routed sessions and 29 controls" in printed()
 
 
 def test_the_ratio_is_of_whole_sessions_with_rescues_and_subscription_usage():

@@ -116,7 +116,7 @@ def cost_words(measured: Measurement) -> Iterator[str]:
     elif min(routed.sessions, control.sessions) < SESSIONS_NEEDED:
         yield (
             f"No measured saving yet: it takes {SESSIONS_NEEDED} routed sessions and {SESSIONS_NEEDED} controls, "
-            f"which are sessions left on the agent's own route at random. So far there are {arms}."
+            f"which are sessions left on the agent's own route at random. So far: {arms}."
         )
     else:
         yield f"No measured saving: of {arms}, one group has cost nothing."

@@ -66,7 +66,8 @@ def _terms(decision: DecisionView) -> list[str]:
     if len(decision.ladder) > 1:
         notes.append(f"Order to try if the work fails: {' → '.join(map(words.route, decision.ladder))}.")
     if decision.fingerprint:
-        notes.append("; ".join(filter(None, [f"Fingerprint: {decision.fingerprint}", decision.fingerprint_note])) + ".")
+        version = f"Model version, as the provider gave it: {decision.fingerprint}"
+        notes.append("; ".join(filter(None, [version, decision.fingerprint_note])) + ".")
     return notes
 
 
