@@ -1,14 +1,16 @@
 """The interactive screens of real agents. Only the model is scripted."""
 
 import json
+import re
+import shlex
 
 import pytest
 
-from shunt.events import Decision, Fact
+from shunt.events import Call, Decision, Fact
 from tests.support.provider import Reply, ToolUse, shell
 from tests.support.repos import calc_repo
 from tests.support.sandbox import KEY
-from tests.support.screen import on_screen
+from tests.support.screen import OPTIONS, on_screen
 
 pytestmark = pytest.mark.agents
 
@@ -60,6 +62,21 @@ def test_a_user_steers_reverts_and_plans_and_sees_the_route(shunt, provider, rep
 
     assert provider.refusals == []
     assert [each.reason for each in shunt.events(Decision)] == ["ladder", "reverted", "asked", "ladder", "plan_mode"]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_command_printed_at_exit_resumes_the_session_through_shunt(shunt, agent):
+    with on_screen(shunt, agent) as screen:
+        screen.say("task 1", "small did task 1")
+        screen.type("/exit")
+        screen.wait_for("To resume through Shunt:")
+        command = re.search(r"To resume through Shunt: (.*)", screen.text)[1]
+        screen.tmux("new-window", "-c", str(shunt.cwd), f"{command} {shlex.join(OPTIONS[agent])}")
+        screen.wait_until(lambda: "To resume" not in screen.text and "small did task 1" in screen.text)
+        screen.say("task 2", "small did task 2")
+
+    first, *later = [call for call in shunt.events(Call) if call.kind == "main"]
+    assert (later[-1].session_id, later[-1].turn) == (first.session_id, 2)
 
 
 def test_opusplan_is_honoured_and_a_compaction_frees_the_choice(shunt, provider):

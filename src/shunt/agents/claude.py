@@ -57,6 +57,7 @@ class Claude(Agent):
     model_options = ("--model",)
     tool_variables = ("CLAUDECODE",)
     silent_hook_advice = "check for `disableAllHooks`, `allowManagedHooksOnly`, --bare and --safe-mode"
+    resume_argument = "--resume"
     housekeeping = ("-v", "auth", "doctor", "install", "mcp", "plugin", "plugins", "setup-token", "update", "upgrade")
     adapters = ("claude-agent-acp",)
     adapter_variable = "CLAUDE_CODE_EXECUTABLE"

@@ -52,6 +52,7 @@ class Codex(Agent):
     budget_status = 400
     tool_variables = ("CODEX_THREAD_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED")
     silent_hook_advice = "start `shunt run codex` once at a terminal and trust it there"
+    resume_argument = "resume"
     housekeeping = ("-V", "completion", "doctor", "features", "help", "login", "logout", "mcp", "plugin", "update")
     adapters = ("codex-acp",)
     adapter_variable = "CODEX_PATH"

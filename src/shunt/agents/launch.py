@@ -119,6 +119,8 @@ class Agent(Client):
     """Set in the environment of the commands that it runs."""
     silent_hook_advice: str | None = None
     """For an agent with hooks, what to do when none of them fired."""
+    resume_argument: str | None = None
+    """Goes before a session's id. The command that the agent itself suggests as it exits would bypass Shunt."""
     housekeeping: tuple[str, ...] = ()
     """The first arguments with which it calls no model."""
     adapters: tuple[str, ...] = ()

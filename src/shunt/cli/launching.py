@@ -1,6 +1,7 @@
 """A session under `shunt run`: what is said before it and after it."""
 
 import os
+import shlex
 import shutil
 import sys
 import time
@@ -60,6 +61,9 @@ def launch(config: Config, agent: Agent, program: str, args: Sequence[str], *, c
             sessions = _sessions(ledger, ending)
             if routed := [summary for summary in sessions if summary.routes]:
                 print_lines(_summary(ledger, agent, ending, sessions), err=True)
+                if at_terminal and agent.resume_argument and not agent.is_headless(args):
+                    again = shlex.join(["shunt", "run", agent.name, agent.resume_argument, routed[-1].session_id])
+                    _warn([f"To resume through Shunt: {again}"])
             if config.team_url and (trouble := local.load_state(ledger, local.LastSync).trouble):
                 _warn([f"Shunt will send this run to the team later. {trouble}"])
     except LedgerUnavailable as error:
