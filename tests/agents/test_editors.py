@@ -7,7 +7,7 @@ import pytest
 
 from shunt.events import Decision, SessionOpened
 from tests.support.editor import agree
-from tests.support.launching import launched
+from tests.support.launching import given_to, launched
 from tests.support.repos import calc_repo
 
 EDITOR = ["claude", "--input-format", "stream-json"]
@@ -21,8 +21,7 @@ def stand_in(shunt, name, script):
 
 
 def said_at_launch(shunt, *args):
-    with launched(shunt, *args) as server:
-        return server.finish()[1]
+    return given_to(shunt, *args)["said"]
 
 
 def test_an_editor_needs_an_earlier_yes_and_a_headless_run_does_not(shunt):

@@ -1,6 +1,7 @@
 """What each agent is told at launch. A stand-in plays the agent."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 
 from shunt.agents import AGENTS
 from shunt.events import Call, Decision
-from tests.support.launching import launched
+from tests.support.launching import given_to, launched, why_not_started
 
 
 def save(path, text):
@@ -31,28 +32,42 @@ def save(path, text):
 def test_codex_is_told_a_window_only_when_a_model_has_less_than_its_own(shunt, window, config, told):
     shunt.set_pool(small={"context_window": window} if window else {})
     save(shunt.box.home / ".codex/deep.config.toml", config)
-    with launched(shunt, "codex", "--profile", "deep") as server:
-        assert [arg for arg in server.given["args"] if arg.startswith(("model=", "model_context"))] == told
-        assert 'name="Shunt"' in " ".join(server.given["args"])
+    args = given_to(shunt, "codex", "--profile", "deep")["args"]
+    assert [arg for arg in args if arg.startswith(("model=", "model_context"))] == told
+    assert 'name="Shunt"' in " ".join(args)
+
+
+def model_given(given):
+    config = json.loads(given["env"].get("OPENCODE_CONFIG_CONTENT", "{}"))
+    return (config.get("model") or given["args"][1]).partition("/")[2]
 
 
 @pytest.mark.parametrize(
     ("agent", "name", "text", "model"),
     [
         ("opencode", ".config/opencode/opencode.json", '{"model": "anthropic/claude-opus-5-6"}', "claude-opus-5-6"),
-        ("opencode", ".config/opencode/opencode.json", '{"model": "{env:MODEL}"}', "auto"),
-        ("opencode", ".config/opencode/opencode.json", "[1", "auto"),
         ("aider", ".aider.conf.yml", "model: openai/gpt-6.2-sol", "gpt-6.2-sol"),
-        ("aider", ".aider.conf.yml", "", "auto"),
     ],
 )
 def test_opencode_and_aider_keep_the_model_of_their_settings_and_it_is_no_pin(shunt, agent, name, text, model):
     save(shunt.box.home / name, text)
     with launched(shunt, agent) as server:
-        config = json.loads(server.given["env"].get("OPENCODE_CONFIG_CONTENT", "{}"))
-        assert (config.get("model") or server.given["args"][1]).partition("/")[2] == model
+        assert model_given(server.given) == model
         assert server.ask(model=model).status == 200
     assert [decision.manual for decision in shunt.events(Decision)] == [False]
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        ("opencode", ".config/opencode/opencode.json", '{"model": "{env:MODEL}"}'),
+        ("opencode", ".config/opencode/opencode.json", "[1"),
+        ("aider", ".aider.conf.yml", ""),
+    ],
+)
+def test_opencode_and_aider_ask_for_auto_when_their_settings_give_no_model(shunt, agent, name, text):
+    save(shunt.box.home / name, text)
+    assert model_given(given_to(shunt, agent)) == "auto"
 
 
 @pytest.mark.parametrize(
@@ -67,20 +82,17 @@ def test_a_provider_of_the_users_own_is_not_swapped_for_a_vendor_unasked(shunt, 
     """The defaults are in force here. The stand-in would send nothing even if it were started."""
     (shunt.config_dir / "models.yaml").unlink()
     save(shunt.box.home / ".qwen/settings.json", settings)
-    with (
-        pytest.raises(AssertionError, match=r"is set up for a provider of its own.* providers\.\w+\.base_url"),
-        launched(shunt, agent, OPENAI_API_KEY="dummy", **environment),
-    ):
-        pass
+    said = why_not_started(shunt, agent, OPENAI_API_KEY="dummy", **environment)
+    assert re.search(r"is set up for a provider of its own.* providers\.\w+\.base_url", said)
 
 
 @pytest.mark.parametrize("args", [[], ["--model", "claude-opus-5.6"]])
 def test_copilots_name_for_a_claude_model_becomes_anthropics(shunt, args):
     shunt.write_models({})
     save(shunt.box.home / ".copilot/settings.json", '{"model": "claude-opus-5.6"}')
-    with launched(shunt, "copilot", *args, ANTHROPIC_API_KEY="dummy") as server:
-        assert server.given["env"]["COPILOT_MODEL"] == "claude-opus-5-6"
-        assert server.given["args"][2:] == (["--model", "claude-opus-5-6"] if args else [])
+    given = given_to(shunt, "copilot", *args, ANTHROPIC_API_KEY="dummy")
+    assert given["env"]["COPILOT_MODEL"] == "claude-opus-5-6"
+    assert given["args"][2:] == (["--model", "claude-opus-5-6"] if args else [])
 
 
 def test_qwen_is_headless_wherever_its_prompt_stands():
@@ -98,11 +110,7 @@ def test_an_administrators_settings_for_qwen_stay_in_force(shunt):
     assert (settings["tools"], len(settings["hooks"]["Stop"])) == ({"exclude": ["web_fetch"]}, 2)
     assert given["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] == str(path.with_name("system-defaults.json"))
     save(path, '{"tools": ')
-    with (
-        pytest.raises(AssertionError, match="must stay in force"),
-        launched(shunt, "qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH=str(path)),
-    ):
-        pass
+    assert "must stay in force" in why_not_started(shunt, "qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH=str(path))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +123,7 @@ def test_an_administrators_settings_for_qwen_stay_in_force(shunt):
 )
 def test_qwens_helpers_are_told_by_their_last_message(shunt, text, kind):
     tools = [{"type": "function", "function": {"name": "edit", "parameters": {"type": "object"}}}]
-    shunt.start().ask(text, dialect="chat", tools=tools, headers={"User-Agent": "QwenCode/0.35.1"})
+    shunt.serve().ask(text, dialect="chat", tools=tools, headers={"User-Agent": "QwenCode/0.35.1"})
     assert [call.kind for call in shunt.await_events(Call)] == [kind]
 
 
@@ -148,7 +156,7 @@ def test_codexs_search_and_catalog_go_to_openai_only_when_the_pool_is_there(shun
     with HTTPServer(("127.0.0.1", 0), Echo) as openai:
         threading.Thread(target=openai.serve_forever, args=(0.01,), daemon=True).start()
         shunt.write_models({"providers": {"openai": {"base_url": f"http://127.0.0.1:{openai.server_port}/v1"}}})
-        server = shunt.start()
+        server = shunt.serve()
         assert server.send("POST", "/v1/alpha/search", {}, codex).json == [
             "POST",
             "/v1/alpha/search",
@@ -160,5 +168,5 @@ def test_codexs_search_and_catalog_go_to_openai_only_when_the_pool_is_there(shun
         assert server.send("POST", "/v1/images/generations", {}).status == 404
         openai.shutdown()
     shunt.set_pool()
-    answer = shunt.start().send("POST", "/v1/alpha/search", {}, codex)
+    answer = shunt.serve().send("POST", "/v1/alpha/search", {}, codex)
     assert (answer.status, "only with OpenAI's models" in answer.raw.decode()) == (404, True)

@@ -27,7 +27,7 @@ def test_doctor_shows_the_command_that_would_run_and_fails_on_a_bad_config(shunt
     assert shown.startswith("command:")
 
     shunt.set_router(budget={"max_daily": 1})
-    done = shunt.run("doctor")
+    done = shunt.invoke("doctor")
     assert (done.returncode, "max_daily_usd" in done.stdout) == (1, True)
 
 

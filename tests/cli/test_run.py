@@ -5,12 +5,13 @@ import pytest
 
 from shunt.events import Decision, Verdict
 from tests.support.agent import Chat, one_tool_call_a_prompt
-from tests.support.launching import launched
-from tests.support.repos import BROKEN_CALC, calc_repo
+from tests.support.launching import given_to, launched, why_not_started
+from tests.support.repos import BROKEN_CALC
+from tests.support.unittest_repos import unittest_repo
 
 
-def claude_settings(server):
-    return json.loads(server.given["files"][server.given["args"][1]])
+def claude_settings(given):
+    return json.loads(given["files"][given["args"][1]])
 
 
 def save_claude_settings(shunt, settings):
@@ -37,9 +38,8 @@ def test_a_signal_reaches_the_agent_and_its_death_is_the_exit_status(shunt, numb
 
 def test_the_users_own_claude_settings_are_kept(shunt):
     save_claude_settings(shunt, {"env": None, "statusLine": {"type": "command", "command": "mine"}})
-    given = {"env": {"MINE": "1"}, "hooks": {"Stop": [{"hooks": []}]}}
-    with launched(shunt, "claude", "--settings", json.dumps(given), ANTHROPIC_CUSTOM_HEADERS="X-Team: a") as server:
-        settings = claude_settings(server)
+    own = json.dumps({"env": {"MINE": "1"}, "hooks": {"Stop": [{"hooks": []}]}})
+    settings = claude_settings(given_to(shunt, "claude", "--settings", own, ANTHROPIC_CUSTOM_HEADERS="X-Team: a"))
     assert ("statusLine" in settings, settings["env"]["MINE"], len(settings["hooks"]["Stop"])) == (False, "1", 2)
     assert settings["env"]["ANTHROPIC_CUSTOM_HEADERS"].startswith("X-Team: a\n")
 
@@ -48,12 +48,11 @@ def test_a_subscription_login_is_not_replaced_by_a_key_but_another_gateways_key_
     shunt.write_models({})
     (shunt.config_dir / ".env").write_text("ANTHROPIC_API_KEY=paid\n")
     (shunt.box.home / ".claude.json").write_text('{"oauthAccount": {}}')
-    with launched(shunt, "claude") as server:
-        assert "ANTHROPIC_AUTH_TOKEN" not in claude_settings(server)["env"]
+    assert "ANTHROPIC_AUTH_TOKEN" not in claude_settings(given_to(shunt, "claude"))["env"]
 
     save_claude_settings(shunt, {"env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_AUTH_TOKEN": "theirs"}})
-    with launched(shunt, "claude") as server:
-        assert claude_settings(server)["env"]["ANTHROPIC_AUTH_TOKEN"] == server.headers["X-Shunt-Token"]
+    given = given_to(shunt, "claude")
+    assert claude_settings(given)["env"]["ANTHROPIC_AUTH_TOKEN"] == given["env"]["SHUNT_LAUNCH_TOKEN"]
 
 
 @pytest.mark.parametrize(
@@ -71,15 +70,14 @@ def test_a_subscription_login_is_not_replaced_by_a_key_but_another_gateways_key_
 def test_an_agent_that_is_set_up_for_a_gateway_is_not_moved_to_the_vendor_unasked(shunt, agent, environment, remedy):
     """The defaults are in force here. The stand-in would send nothing even if it were started."""
     (shunt.config_dir / "models.yaml").unlink()
-    with pytest.raises(AssertionError, match=f"providers.{remedy}.base_url"), launched(shunt, agent, **environment):
-        pass
+    assert f"providers.{remedy}.base_url" in why_not_started(shunt, agent, **environment)
 
 
 def test_settings_that_turn_hooks_off_are_named_and_left_alone(shunt):
     save_claude_settings(shunt, {"disableAllHooks": True})
-    with launched(shunt, "claude") as server:
-        assert "disableAllHooks" not in claude_settings(server)
-        assert "`disableAllHooks` is on" in server.finish()[1]
+    given = given_to(shunt, "claude")
+    assert "disableAllHooks" not in claude_settings(given)
+    assert "`disableAllHooks` is on" in given["said"]
 
 
 def test_a_turn_that_went_past_shunt_is_told_at_its_end_and_at_exit(shunt):
@@ -90,8 +88,8 @@ def test_a_turn_that_went_past_shunt_is_told_at_its_end_and_at_exit(shunt):
 
 
 def test_the_agent_reaches_shunt_past_an_http_proxy(shunt):
-    with launched(shunt, "claude", http_proxy="http://127.0.0.1:9", NO_PROXY="intranet") as server:
-        assert server.given["env"]["no_proxy"] == claude_settings(server)["env"]["NO_PROXY"] == "intranet,127.0.0.1"
+    given = given_to(shunt, "claude", http_proxy="http://127.0.0.1:9", NO_PROXY="intranet")
+    assert given["env"]["no_proxy"] == claude_settings(given)["env"]["NO_PROXY"] == "intranet,127.0.0.1"
 
 
 def test_a_script_that_the_agent_runs_is_served_as_asked_and_counts_to_the_session(shunt, provider):
@@ -103,12 +101,11 @@ def test_a_script_that_the_agent_runs_is_served_as_asked_and_counts_to_the_sessi
 
 
 def test_codex_hooks_are_defined_alike_on_every_launch_and_trust_is_never_bypassed(shunt, provider):
-    repo = calc_repo(shunt.cwd)
+    repo = unittest_repo(shunt.cwd)
     provider.script = one_tool_call_a_prompt
-    definitions = []
-    for _ in range(2):
-        with launched(shunt, "codex") as server:
-            definitions.append([arg for arg in server.given["args"] if "hook" in arg])
+    with launched(shunt, "codex") as server:
+        launches = [server.given, given_to(shunt, "codex")]
+    definitions = [[arg for arg in given["args"] if "hook" in arg] for given in launches]
     assert definitions[0] == definitions[1] and len(definitions[0]) == 2
 
     with launched(shunt, "codex", "exec") as server:
@@ -126,5 +123,4 @@ def test_a_hook_that_cannot_reach_shunt_lets_the_agent_go_on(shunt):
 
 def test_an_agent_that_can_bring_no_key_is_not_started_without_one(shunt):
     shunt.write_models({})
-    with pytest.raises(AssertionError, match="OPENAI_API_KEY"), launched(shunt, "aider"):
-        pass
+    assert "OPENAI_API_KEY" in why_not_started(shunt, "aider")

@@ -21,7 +21,8 @@ from shunt.verify.snapshots.capture import Snapshots
 from shunt.verify.workspace import find_workspace
 from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.provider import Reply, ToolUse
-from tests.support.repos import CALC, Repo, calc_repo
+from tests.support.repos import CALC, Repo
+from tests.support.unittest_repos import unittest_repo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 MEGABYTE = 1024 * 1024
@@ -360,19 +361,19 @@ def test_whatever_was_done_undo_can_be_repeated_and_redo_loses_nothing(session, 
 
 def test_a_live_session_of_the_proxy_is_undone_from_outside_its_repository(shunt, provider):
     provider.script = one_tool_call_a_prompt
-    repo = calc_repo(shunt.cwd)
-    Chat(shunt.start(), repo, "live").turn({"calc.py": CALC + "PI = 3\n", "new.py": ""})
+    repo = unittest_repo(shunt.cwd)
+    Chat(shunt.serve(), repo, "live").turn({"calc.py": CALC + "PI = 3\n", "new.py": ""})
     shunt.await_events(Attempt)
     shunt.cwd = shunt.box.home
-    report = shunt.json("undo", "live")
+    report = shunt.invoke_json("undo", "live")
     assert (report["restored"], report["removed"], report["live"]) == (["calc.py"], ["new.py"], True)
     assert repo.git("status", "--porcelain") == ""
 
 
 def test_a_turn_that_was_stopped_and_one_that_failed_over_are_undone(shunt, provider):
     provider.script = one_tool_call_a_prompt
-    repo = calc_repo(shunt.cwd)
-    chat = Chat(shunt.start(), repo, "s")
+    repo = unittest_repo(shunt.cwd)
+    chat = Chat(shunt.serve(), repo, "s")
     chat.say("Change it.")
     repo.write({"stopped.py": ""})
     chat.messages.pop()
@@ -386,5 +387,5 @@ def test_a_turn_that_was_stopped_and_one_that_failed_over_are_undone(shunt, prov
     chat.finish_tool()
     attempts = shunt.await_events(Attempt, 3)
     assert len({attempt.decision_id for attempt in attempts}) == 2
-    report = shunt.json("undo", "s")
+    report = shunt.invoke_json("undo", "s")
     assert (report["removed"], repo.git("status", "--porcelain")) == (["second.py", "stopped.py"], "")

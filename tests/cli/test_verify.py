@@ -10,26 +10,33 @@ from click.testing import CliRunner
 
 from shunt.cli.app import app
 from tests.support.repos import BROKEN_CALC, CALC, PATH, calc_repo
+from tests.support.unittest_repos import TEST_ADD, unittest_repo
 
 ADD = "tests/test_calc.py::test_add"
 
 
 @pytest.fixture
-def repo(tmp_path, monkeypatch):
+def folder(tmp_path, monkeypatch):
     config = Path(os.environ["SHUNT_CONFIG_DIR"])
     config.mkdir(parents=True)
     (config / "router.yaml").write_text("router: {capture: {rerun_confirmations: 0}}")
     monkeypatch.setenv("PATH", PATH)
-    repo = calc_repo(tmp_path / "repo")
-    monkeypatch.chdir(repo.root)
-    return repo
+    (tmp_path / "repo").mkdir()
+    monkeypatch.chdir(tmp_path / "repo")
+    return tmp_path / "repo"
+
+
+@pytest.fixture
+def repo(folder):
+    return unittest_repo(folder)
 
 
 def verify(*args):
     return CliRunner().invoke(app, ["verify", *args])
 
 
-def test_a_break_exits_1_and_says_what_broke_and_why(repo):
+def test_a_break_exits_1_and_says_what_broke_and_why(folder):
+    repo = calc_repo(folder)
     repo.write({"calc.py": BROKEN_CALC})
     result = verify()
     assert result.exit_code == 1
@@ -47,7 +54,7 @@ def test_a_committed_fix_is_proved_against_its_base(repo, monkeypatch):
     result = verify("--work-dir", "repo", "--base", "HEAD~1", "--json")
     report = json.loads(result.stdout)
     assert result.exit_code == 0
-    assert [report[key] for key in ("verdict", "reason", "broke", "fixed")] == ["pass", "proved", [], [ADD]]
+    assert [report[key] for key in ("verdict", "reason", "broke", "fixed")] == ["pass", "proved", [], [TEST_ADD]]
 
 
 def test_a_clean_red_tree_has_no_verdict_unless_tests_are_required(repo):
@@ -73,7 +80,8 @@ def test_a_bad_argument_exits_2(repo, args, cause):
     assert cause in result.stderr
 
 
-def test_a_suite_that_needs_a_service_is_told_the_line_that_allows_it(repo):
+def test_a_suite_that_needs_a_service_is_told_the_line_that_allows_it(folder):
+    repo = calc_repo(folder)
     with socket.create_server(("127.0.0.1", 0)) as service:
         test = f"def test_orders():\n    __import__('socket').create_connection({service.getsockname()})\n"
         repo.write({"tests/test_orders.py": test})
@@ -103,7 +111,8 @@ def test_a_green_suite_is_worded_as_no_more_than_that(repo):
     assert result.stdout.startswith("nothing broke")
 
 
-def test_a_slow_suite_stops_at_a_confirmed_break_unless_all_is_asked_for(repo, monkeypatch):
+def test_a_slow_suite_stops_at_a_confirmed_break_unless_all_is_asked_for(folder, monkeypatch):
+    repo = calc_repo(folder)
     monkeypatch.setattr("shunt.verify.verifier._SLOW_SUITE_SECONDS", 0)
     test = "import shop\ndef test_total():\n    assert shop.add(2, 3) == 5\n"
     repo.write({"shop.py": "from calc import add\n", "tests/test_shop.py": test})

@@ -13,7 +13,7 @@ from shunt.config.load import load_config
 from shunt.errors import BadInput
 from shunt.events import Call, Decision
 from tests.support.clouds import API_KEY, AWS_KEYS, AZURE_TOKEN, GOOGLE_TOKEN
-from tests.support.launching import launched
+from tests.support.launching import launched, why_not_started
 from tests.support.provider import Reply, shell
 from tests.support.repos import BROKEN_CALC, CALC, calc_repo
 from tests.support.sandbox import headless
@@ -232,15 +232,14 @@ def test_shunt_verify_keeps_the_keys_of_an_exported_cloud_from_the_tests(tmp_pat
     ],
 )
 def test_another_agent_is_not_taken_off_its_cloud_unasked(shunt, args, variables, named):
-    with pytest.raises(AssertionError, match=f"set up for {named},"), launched(shunt, *args, **variables, **OTHER_KEYS):
-        pass
+    assert f"set up for {named}," in why_not_started(shunt, *args, **variables, **OTHER_KEYS)
 
 
 def test_doctor_names_the_agents_cloud(shunt, cloud):
     save(shunt.box.home, env=variables_for("foundry", cloud))
     (shunt.box.home.parent / "bin/claude").unlink(missing_ok=True)
     (shunt.box.home.parent / "bin/claude").touch(0o755)
-    assert "claude is set up for foundry, and stays there: claude-haiku-5-5 <" in shunt.run("doctor").stdout
+    assert "claude is set up for foundry, and stays there: claude-haiku-5-5 <" in shunt.invoke("doctor").stdout
 
 
 def test_shunt_start_gives_no_line_that_would_take_an_agent_off_its_cloud(shunt, cloud):
@@ -260,7 +259,7 @@ def test_a_pool_of_the_users_own_on_that_cloud_keeps_the_agent_in_its_mode(shunt
         assert server.send("POST", path, request_in("messages")).status == 200
     assert [each.model for each in cloud.requests] == ["eu.anthropic.claude-sonnet-5-5"]
     save(shunt.box.home, env={"AWS_REGION": "eu-north-1"})
-    assert "Set providers.bedrock.region" in refusal(shunt, **variables_for("bedrock", cloud))
+    assert "Set providers.bedrock.region" in why_not_started(shunt, "claude", **variables_for("bedrock", cloud))
 
 
 @pytest.mark.agents

@@ -349,7 +349,7 @@ def test_its_spend_is_shown_apart_and_routing_learns_nothing(doctor, shunt, prov
 
     report = doctor()
 
-    spend = shunt.json("spend")
+    spend = shunt.invoke_json("spend")
     assert spend["doctor"] == pytest.approx(report["spend"]) and spend["doctor"]["paid_usd"] > 0
     assert (spend["total"]["calls"], spend["calibration"], learned()) == (0, None, before)
     assert {(call.session_id[:7], call.unavailable) for call in shunt.events(Call)} == {("doctor:", ())}
@@ -364,7 +364,7 @@ def test_its_spend_is_shown_apart_and_routing_learns_nothing(doctor, shunt, prov
     ],
 )
 def test_nothing_is_called_without_leave(shunt, provider, options, said):
-    done = shunt.run("doctor", *options.split())
+    done = shunt.invoke("doctor", *options.split())
 
     assert (done.returncode, provider.requests, said in done.stderr) == (2, [], True), done.stderr
 

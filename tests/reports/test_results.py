@@ -8,7 +8,7 @@ from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.dashboards import dashboard
 from tests.support.launching import launched
 from tests.support.ledgers import against, attempt, call, closed, command, decision, opened, session, verdict, write
-from tests.support.repos import calc_repo
+from tests.support.unittest_repos import unittest_repo
 
 COMMANDS = [("status", "s1"), ("sessions",), ("explain", "s1"), ("review",), ("health",), ("spend",), ("report",)]
 PAGES = ["/", "/sessions", "/sessions/s1", "/loop", "/allocation"]
@@ -43,7 +43,7 @@ def test_five_stubs_under_green_suites_bring_no_claim_of_success(site):
 
 def test_five_stubs_through_a_real_launch_only_broke_nothing(shunt, provider):
     provider.script = one_tool_call_a_prompt
-    repo = calc_repo(shunt.cwd)
+    repo = unittest_repo(shunt.cwd)
     with launched(shunt, "claude") as server:
         chat = Chat(server, repo, "s")
         for number in range(5):
@@ -51,7 +51,7 @@ def test_five_stubs_through_a_real_launch_only_broke_nothing(shunt, provider):
             chat.turn({f"feature_{number}.py": "def feature():\n    raise NotImplementedError\n"}, prompt).hook("Stop")
         _, said = server.finish()
     assert "nothing broke" in said and not re.search("pass|fixed|verified", said)
-    assert "0 fixed, 5 nothing broke, 0 failed, 0 unchecked" in shunt.run("spend").stdout
+    assert "0 fixed, 5 nothing broke, 0 failed, 0 unchecked" in shunt.invoke("spend").stdout
 
 
 def test_a_fail_a_send_back_and_an_exit_leave_the_fail_standing_everywhere(site):

@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import pytest
@@ -44,8 +45,8 @@ def lived(strategy, seed, steps=250):
     return driver
 
 
-def answers(router, driver):
-    asks = [driver.ask(repository) for repository in REPOSITORIES]
+def answers(router, driver, repositories=REPOSITORIES):
+    asks = [driver.ask(repository) for repository in repositories]
     small = Route("small")
     return [
         (router.open(ask, random.Random(1)), router.rescue(ask, [small]), router.resume(ask, small)) for ask in asks
@@ -74,12 +75,15 @@ def test_a_restored_router_decides_as_one_rebuilt_from_the_whole_log(strategy, s
     monkeypatch.setattr(memory, "MAX_LESSONS", 8)
     driver = lived(strategy, seed)
     rebuilt, restored = Router(driver.settings), Router(driver.settings)
+    in_turn = itertools.cycle(REPOSITORIES)
     for number, event in enumerate(driver.events):
         rebuilt.observe(event)
         restored.observe(event)
         if number % 7 == 0:
             restored = Router(driver.settings, restored.dump())
-            assert answers(restored, driver) == answers(rebuilt, driver)
+            asked = [next(in_turn)]
+            assert answers(restored, driver, asked) == answers(rebuilt, driver, asked)
+    assert answers(restored, driver) == answers(rebuilt, driver)
     assert restored.dump() == driver.router.dump()
 
 

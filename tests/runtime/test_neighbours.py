@@ -107,7 +107,7 @@ def test_text_is_stored_redacted_and_can_be_wiped_from_the_file(tmp_path, start,
 
 def test_the_server_routes_by_the_tasks_of_an_imported_matrix(tmp_path, shunt):
     shunt.set_router(strategy="knn", knn={"model": str(write_embedder(tmp_path / "model"))})
-    assert shunt.json("import", str(write_matrix(tmp_path / "matrix", 60, text=topic)))["imported"] == 180
-    server = shunt.start()
+    assert shunt.invoke_json("import", str(write_matrix(tmp_path / "matrix", 60, text=topic)))["imported"] == 180
+    server = shunt.serve()
     assert server.ask("Change the button colour").decision == "small; reason=neighbours"
     assert server.ask("Find the deadlock between a thread and its mutex").decision == "middle; reason=neighbours"

@@ -46,7 +46,7 @@ def test_codexs_billed_services_are_in_the_ledger_and_stop_at_the_budget(shunt, 
     }
     shunt.write_models({"providers": {"openai": {"base_url": answering.url}}})
     shunt.set_router(budget={"max_session_usd": 0.3})
-    server = shunt.start()
+    server = shunt.serve()
     server.ask(dialect="responses", headers=CODEX)
 
     def post(path, **body):
@@ -70,7 +70,7 @@ def test_codexs_billed_services_are_in_the_ledger_and_stop_at_the_budget(shunt, 
 
 
 def test_codex_gets_a_catalog_that_it_can_read_whatever_the_pool(shunt):
-    assert shunt.start().send("GET", "/v1/models?client_version=1", None, CODEX).json["models"] == []
+    assert shunt.serve().send("GET", "/v1/models?client_version=1", None, CODEX).json["models"] == []
 
 
 def window_of(shunt, answering, vendor, **given):
@@ -106,4 +106,4 @@ def test_a_pool_of_only_ollama_needs_a_stated_window_when_it_names_none(shunt, a
     assert (window_of(shunt, answering, "ollama", context_window=9000), answering.asked) == (9000, [])
     with pytest.raises(BadInput, match=r"models\.local\.context_window"):
         window_of(shunt, answering, "ollama")
-    assert "OLLAMA_CONTEXT_LENGTH" in shunt.run("start", "--port", "0").stderr
+    assert "OLLAMA_CONTEXT_LENGTH" in shunt.invoke("start", "--port", "0").stderr

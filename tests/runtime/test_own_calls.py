@@ -110,7 +110,7 @@ def test_a_model_of_the_pool_judges_the_depth_and_its_call_is_in_the_ledger(shun
     judge_says(provider, Reply("**Higher**."))
     secret = "sk-ant-api03-" + "a" * 40
 
-    shunt.start().ask(f"Design a parser. The key is {secret}")
+    shunt.serve().ask(f"Design a parser. The key is {secret}")
 
     asked = provider.requests[0]
     assert (asked.model, provider.refusals) == ("small", [])
@@ -124,7 +124,7 @@ def test_a_model_of_the_pool_judges_the_depth_and_its_call_is_in_the_ledger(shun
 def test_a_pool_judge_that_fails_leaves_the_turn_as_it_is(shunt, provider, reply):
     shunt.set_router(judge={"model": "middle"})
     judge_says(provider, reply)
-    assert shunt.start().ask().status == 200
+    assert shunt.serve().ask().status == 200
     allocation = shunt.await_events(Decision)[0].allocation
     assert (allocation.depth, bool(allocation.judge_failure)) == ("baseline", True)
 
@@ -132,12 +132,12 @@ def test_a_pool_judge_that_fails_leaves_the_turn_as_it_is(shunt, provider, reply
 def test_on_a_subscription_no_model_is_asked_to_judge(shunt, provider):
     shunt.write_models({})
     shunt.set_router(judge={"model": "cheapest"})
-    assert shunt.start().ask(headers=LOGIN).status == 200
+    assert shunt.serve().ask(headers=LOGIN).status == 200
     assert len(provider.requests) == 1
     assert "subscription" in shunt.await_events(Decision)[0].allocation.judge_failure
 
 
 def test_a_judge_that_is_not_in_the_pool_is_a_clear_error(shunt):
     shunt.set_router(judge={"model": "smal"})
-    done = shunt.run("models")
+    done = shunt.invoke("models")
     assert done.returncode != 0 and "router.judge.model" in done.stderr and "small, middle, large" in done.stderr

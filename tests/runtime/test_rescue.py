@@ -3,13 +3,11 @@ import itertools
 import pytest
 
 from shunt.events import Call, Decision, Verdict
-from shunt.pool import Usage
 from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.launching import launched
-from tests.support.provider import Reply, ToolUse
-from tests.support.repos import BROKEN_CALC, CALC, TEST_CALC, calc_repo
+from tests.support.repos import BROKEN_CALC, CALC
+from tests.support.unittest_repos import TEST_ADD, one_test, unittest_repo
 
-TEST_ADD = "tests/test_calc.py::test_add"
 COUNTER = itertools.count()
 
 
@@ -21,7 +19,7 @@ def broken():
 def repo(shunt, provider):
     provider.script = one_tool_call_a_prompt
     configure(shunt)
-    return calc_repo(shunt.cwd)
+    return unittest_repo(shunt.cwd)
 
 
 def configure(shunt, **settings):
@@ -53,7 +51,7 @@ def test_work_that_keeps_failing_stops_at_four_send_backs(shunt, repo):
         last = chat.hook("Stop")
         status, said = server.finish(7)
 
-    assert all(TEST_ADD in reason and "assert 6 == 5" in reason for reason in reasons)
+    assert all(TEST_ADD in reason and "6 != 5" in reason for reason in reasons)
     assert ["handed this task" in reason for reason in reasons] == [False, True, False, True]
     assert "decision" not in last and "4 times" in last["systemMessage"]
     assert [model for model, *_ in story(shunt)] == ["small", "small", "middle", "middle", "large"]
@@ -63,16 +61,10 @@ def test_work_that_keeps_failing_stops_at_four_send_backs(shunt, repo):
 
 
 @pytest.mark.parametrize(
-    ("args", "settings", "why"),
-    [
-        (["--no-rescue", "claude"], {}, "rescue is off"),
-        (["claude", "--model", "middle"], {}, "you chose this model"),
-        (["claude"], {"rescue": {"max_models": 1}}, "max_models"),
-        (["--strategy", "always_frontier", "claude"], {}, "top model"),
-    ],
+    ("args", "why"),
+    [(["--no-rescue", "claude"], "rescue is off"), (["claude", "--model", "middle"], "you chose this model")],
 )
-def test_a_session_that_cannot_move_gets_the_feedback_once_and_the_user_is_told_why(shunt, repo, args, settings, why):
-    configure(shunt, **settings)
+def test_the_command_line_can_keep_a_failing_session_on_its_model(shunt, repo, args, why):
     with launched(shunt, *args) as server:
         chat = Chat(server, repo, "s")
         chat.model = "middle" if "--model" in args else "auto"
@@ -81,16 +73,6 @@ def test_a_session_that_cannot_move_gets_the_feedback_once_and_the_user_is_told_
         server.finish()
     assert "decision" not in answer and why in answer["systemMessage"]
     assert len(shunt.events(Decision)) == 1
-
-
-def test_a_spent_budget_ends_the_turn_without_a_send_back(shunt, repo, provider):
-    configure(shunt, budget={"max_session_usd": 1})
-    provider.script = lambda seen: (
-        Reply("Done", usage=Usage(10**6)) if seen.tool_results else Reply(calls=[ToolUse("Edit")])
-    )
-    with launched(shunt, "claude") as server:
-        answer = prompted(server, repo, broken()).hook("Stop")
-    assert "decision" not in answer and "budget" in answer["systemMessage"]
 
 
 def test_until_green_requires_a_test_that_was_already_red(shunt, repo):
@@ -124,44 +106,21 @@ def test_an_agent_that_does_not_list_its_subagents_is_not_verified_while_one_has
     assert story(shunt) == [("small", "pass", "no_regression")]
 
 
-def test_at_a_terminal_tests_that_are_left_red_on_purpose_give_no_label_and_no_rescue(shunt, repo):
-    with launched(shunt, "claude", at_terminal=True) as server:
-        chat = prompted(server, repo, broken(), "Make add multiply, and leave the tests failing.")
-        assert "change nothing" in sent_back(chat, {})
-        answer = chat.hook("Stop")
-        server.finish()
-    assert "decision" not in answer and TEST_ADD in answer["systemMessage"]
-    assert story(shunt) == [("small", "none", "left_red")]
-
-
-def test_at_a_terminal_a_model_that_only_says_that_the_tests_pass_is_rescued(shunt, repo):
-    with launched(shunt, "claude", at_terminal=True) as server:
-        chat = prompted(server, repo, broken())
-        reasons = [sent_back(chat, files) for files in ({}, {}, {"calc.py": CALC + "# Mended.\n"})]
-        assert "pass" in chat.hook("Stop")["systemMessage"]
-        server.finish()
-    assert ["change nothing" in reason for reason in reasons] == [False, False, False]
-    assert [step[:2] for step in story(shunt)] == [("small", "fail")] * 2 + [("middle", "fail"), ("middle", "pass")]
-
-
-@pytest.mark.parametrize("tree_moves_on", [False, True])
-def test_a_slow_failure_comes_by_the_status_line_and_with_the_next_prompt(shunt, repo, tree_moves_on):
+def test_a_slow_failure_comes_by_the_status_line_and_with_the_next_prompt(shunt, repo):
     configure(shunt, rescue={"wait_seconds": 0})
     with launched(shunt, "claude", at_terminal=True) as server:
         chat = prompted(server, repo, broken())
         assert "still running" in chat.hook("Stop")["systemMessage"]
         shunt.await_events(Verdict)
-        assert TEST_ADD in shunt.run("status").stdout
-        if tree_moves_on:
-            repo.write({"calc.py": CALC})
+        assert TEST_ADD in shunt.invoke("status").stdout
         answer = chat.hook("UserPromptSubmit", prompt="Next.")
-    assert (TEST_ADD in answer.get("hookSpecificOutput", {}).get("additionalContext", "")) != tree_moves_on
+    assert TEST_ADD in answer["hookSpecificOutput"]["additionalContext"]
 
 
 def test_a_newer_tree_cancels_a_stale_run_and_a_question_waits_for_nothing(shunt, repo, tmp_path):
     gate = tmp_path / "gate"
-    waits = f"def test_slow():\n    import os, time\n    while not os.path.exists({str(gate)!r}): time.sleep(0.05)\n"
-    repo.write({"tests/test_calc.py": TEST_CALC + waits})
+    waits = one_test("import os, time", f"while not os.path.exists({str(gate)!r}): time.sleep(0.05)")
+    repo.write({"tests/test_slow.py": waits})
     capture = {"rerun_confirmations": 0, "sandbox": {"writable": [str(tmp_path)]}}
     shunt.set_router(capture=capture, rescue={"wait_seconds": 0.3})
     with launched(shunt, "claude", at_terminal=True) as server:
@@ -192,7 +151,7 @@ def test_a_prompt_gives_the_users_verdict_and_bad_rescues_at_once(shunt, repo):
 
         chat.turn({"README.md": "Other words.\n"})
         shunt.await_events(Call, 6)
-        assert shunt.run("flag", "s", "bad").returncode == 0
+        assert shunt.invoke("flag", "s", "bad").returncode == 0
         assert chat.turn({}).answer.decision == "large; reason=rescue"
     assert [each.reason for each in shunt.events(Verdict) if each.source == "person"] == ["good", "bad", "bad"]
 
@@ -201,7 +160,7 @@ def test_after_clear_last_is_the_current_conversation(shunt, repo):
     with launched(shunt, "claude") as server:
         for name in ("before", "after"):
             Chat(server, repo, name).say("What does add do?")
-        assert shunt.json("explain", "last")["session_id"] == "after"
+        assert shunt.invoke_json("explain", "last")["session_id"] == "after"
 
 
 def test_the_agents_own_shunt_verify_does_not_wait_for_ever_on_a_late_verification(shunt, repo):

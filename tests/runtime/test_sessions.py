@@ -20,11 +20,11 @@ def talk(*prompts):
 def escalate(shunt, server):
     for name in ("first", "second"):
         server.ask(session=name)
-        assert shunt.run("flag", name, "bad").returncode == 0
+        assert shunt.invoke("flag", name, "bad").returncode == 0
 
 
 def test_a_plain_clients_conversations_are_sessions_of_their_own(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     first, other = server.ask("Task one").session, server.ask("Task two").session
     assert server.ask(messages=talk("Task one", "More")).session == first != other
 
@@ -54,7 +54,8 @@ def test_two_processes_racing_for_one_session_make_one_decision(shunt):
 
 
 def test_titles_side_requests_and_subagents_count_to_the_session_and_make_no_decision(shunt, provider):
-    server = shunt.start("--strategy", "always_frontier")
+    shunt.set_router(strategy="always_frontier")
+    server = shunt.serve()
     title = {"format": {"type": "json_schema", "schema": {"type": "object", "properties": {"title": {}}}}}
     subagent = CLAUDE | {"x-claude-code-agent-id": "a1"}
 
@@ -77,7 +78,7 @@ def test_titles_side_requests_and_subagents_count_to_the_session_and_make_no_dec
 
 
 def test_a_skill_opens_a_turn_and_a_task_notification_does_not(shunt):
-    server, prompts = shunt.start(), []
+    server, prompts = shunt.serve(), []
     for number, prompt in enumerate(["Hello", "Base directory for this skill: /x\n\nTidy.", "<task-notification>"]):
         prompts.append(prompt)
         server.ask(headers=CLAUDE | {"x-claude-code-prompt-id": str(number)}, messages=talk(*prompts))
@@ -85,7 +86,7 @@ def test_a_skill_opens_a_turn_and_a_task_notification_does_not(shunt):
 
 
 def test_a_codex_title_and_an_opencode_grandchild_find_their_session(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     server.ask(dialect="responses", headers={"originator": "codex-tui", "session-id": "main"})
     title = {"session-id": "other", "x-codex-turn-metadata": '{"thread_source":"thread_title"}'}
     assert server.ask(dialect="responses", headers=title).session == "main"
@@ -96,7 +97,7 @@ def test_a_codex_title_and_an_opencode_grandchild_find_their_session(shunt):
 
 
 def test_the_first_name_is_routed_and_a_change_of_name_is_the_users_switch(shunt, provider):
-    server = shunt.start()
+    server = shunt.serve()
     prompts = []
 
     def turn(model):
@@ -118,7 +119,7 @@ def test_the_first_name_is_routed_and_a_change_of_name_is_the_users_switch(shunt
 
 
 def test_a_retry_under_an_older_name_is_not_a_switch(shunt, provider):
-    server = shunt.start()
+    server = shunt.serve()
     provider.script = lambda seen: Reply("No.", status=400)
     server.ask(session="s", model="large")
     provider.script = lambda seen: Reply("Ok.")
@@ -129,7 +130,7 @@ def test_a_retry_under_an_older_name_is_not_a_switch(shunt, provider):
 
 
 def test_repeated_bad_flags_escalate_the_next_session_and_an_open_one_keeps_its_route(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     server.ask(session="open")
     escalate(shunt, server)
 
@@ -138,7 +139,7 @@ def test_repeated_bad_flags_escalate_the_next_session_and_an_open_one_keeps_its_
 
 
 def test_a_closed_session_resumes_on_its_route_unless_escalation_is_due(shunt):
-    server = shunt.start(SHUNT_SESSION_INACTIVITY_TIMEOUT="0.2")
+    server = shunt.serve(SHUNT_SESSION_INACTIVITY_TIMEOUT="0.2")
     server.ask(session="s")
     assert shunt.await_events(SessionClosed)[0].reason == "idle"
     assert server.ask(session="s", messages=talk("Hello", "More")).decision == "small; reason=ladder"
@@ -151,17 +152,17 @@ def test_a_closed_session_resumes_on_its_route_unless_escalation_is_due(shunt):
 
 
 def test_an_agent_cannot_flag_its_own_work(shunt):
-    shunt.start().ask(session="s")
+    shunt.serve().ask(session="s")
     for mark in ("CLAUDECODE", "CODEX_THREAD_ID", "OPENCODE", "SHUNT_LAUNCH_URL"):
-        done = shunt.run("flag", "s", "good", **{mark: "1"})
+        done = shunt.invoke("flag", "s", "good", **{mark: "1"})
         assert (done.returncode, "Only a person" in done.stderr) == (2, True)
-    assert shunt.json("explain", "s")["verdicts"] == []
-    assert "Only a person" in shunt.run("rate", "s", "appropriate", CLAUDECODE="1").stderr
+    assert shunt.invoke_json("explain", "s")["verdicts"] == []
+    assert "Only a person" in shunt.invoke("rate", "s", "appropriate", CLAUDECODE="1").stderr
 
 
 def test_windows_vision_and_tools_are_respected_when_routing(shunt):
     shunt.set_pool(small={"context_window": 500, "vision": False, "tools": False}, middle={"vision": False})
-    server = shunt.start()
+    server = shunt.serve()
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw0KGgo="}}
     assert server.ask("word " * 1000).decision.startswith("middle")
     assert server.ask("Use a tool", tools=TOOLS).decision.startswith("middle")
@@ -173,14 +174,14 @@ def test_a_session_whose_model_has_left_the_pool_moves_on(shunt):
     before.ask(session="s")
     before.stop()
     shunt.set_pool(small=None)
-    assert shunt.start().ask(session="s", messages=talk("Hello", "More")).decision.endswith("; reason=failover")
+    assert shunt.serve().ask(session="s", messages=talk("Hello", "More")).decision.endswith("; reason=failover")
 
 
 def test_the_decision_service_is_asked_once_and_moves_the_effort(shunt, provider):
     shunt.write_models({})
     with judging("higher") as (url, asked):
         shunt.set_router(judge={"url": url, "model": "judge"})
-        server = shunt.start(ANTHROPIC_API_KEY="dummy")
+        server = shunt.serve(ANTHROPIC_API_KEY="dummy")
         server.ask("Hard task", session="s")
         server.ask(session="s", messages=talk("Hard task", "More"))
 

@@ -9,8 +9,9 @@ from shunt.ledger.store import Ledger
 from shunt.runtime.leases import close_orphan
 from tests.support.agent import Chat, one_tool_call_a_prompt
 from tests.support.provider import Reply
-from tests.support.repos import BROKEN_CALC, CALC, calc_repo
+from tests.support.repos import BROKEN_CALC, CALC
 from tests.support.shunt import eventually
+from tests.support.unittest_repos import TEST_ADD, one_test, unittest_repo
 
 HARMLESS = CALC + "\n\nPI = 3\n"
 PAST_CLOCK_SLACK = 0.15
@@ -20,16 +21,15 @@ PAST_CLOCK_SLACK = 0.15
 def repo(shunt, provider):
     provider.script = one_tool_call_a_prompt
     shunt.set_router(capture={"rerun_confirmations": 1})
-    return calc_repo(shunt.cwd)
+    return unittest_repo(shunt.cwd)
 
 
 def slow_test(started):
-    body = f"open({str(started)!r}, 'w').close()\n    time.sleep(300)"
-    return {"tests/test_slow.py": f"import time\n\n\ndef test_slow():\n    {body}\n"}
+    return {"tests/test_slow.py": one_test("import time", f"open({str(started)!r}, 'w').close()", "time.sleep(300)")}
 
 
 def verdicts(shunt, session):
-    assert shunt.run("close", session).returncode == 0
+    assert shunt.invoke("close", session).returncode == 0
     return [(verdict.verdict, verdict.reason) for verdict in shunt.events(Verdict, session)]
 
 
@@ -40,32 +40,32 @@ def test_a_failure_that_recurs_escalates_the_next_session_and_a_pass_resets_it(s
         assert Chat(server, repo, session).turn({"calc.py": BROKEN_CALC}).answer.decision == "small; reason=ladder"
         assert verdicts(shunt, session) == [("fail", "broke")]
         repo.write({"calc.py": CALC})
-    assert "middle" in shunt.run("escalate").stdout
+    assert "middle" in shunt.invoke("escalate").stdout
 
     assert Chat(server, repo, "three").turn({"calc.py": HARMLESS}).answer.decision == "middle; reason=escalation"
     assert verdicts(shunt, "three") == [("pass", "no_regression")]
     assert server.ask(session="four").decision == "small; reason=ladder"
     assert server.send("GET", "/admin/loop-health").json["verification"]["verified_outcomes"] == 3
-    assert shunt.events(Verdict, "one")[0].broke == ("tests/test_calc.py::test_add",)
+    assert shunt.events(Verdict, "one")[0].broke == (TEST_ADD,)
 
 
 def test_with_no_hooks_a_sessions_turns_are_judged_together(shunt, repo):
-    chat = Chat(shunt.start(), repo, "s").turn({"calc.py": BROKEN_CALC}).turn({"calc.py": HARMLESS})
+    chat = Chat(shunt.serve(), repo, "s").turn({"calc.py": BROKEN_CALC}).turn({"calc.py": HARMLESS})
     chat.say("Is that all?")
     assert verdicts(shunt, "s") == [("pass", "no_regression")]
 
 
 def test_the_users_edits_between_and_after_turns_are_neither_judged_nor_undone(shunt, repo):
-    chat = Chat(shunt.start(), repo, "s").turn({"calc.py": HARMLESS})
+    chat = Chat(shunt.serve(), repo, "s").turn({"calc.py": HARMLESS})
     shunt.await_events(Attempt)
     repo.write({"notes.py": "mine = 1\n"})
     chat.turn({"calc.py": HARMLESS + "E = 2\n", "new.py": "agent = 1\n"})
     shunt.await_events(Attempt, 2)
-    repo.write({"tests/test_mine.py": "def test_mine():\n    assert False\n"})
+    repo.write({"tests/test_mine.py": one_test("assert False")})
     chat.say("CRITICAL: Respond with TEXT ONLY. What was done?")
 
     assert verdicts(shunt, "s") == [("pass", "no_regression")] * 2
-    repo.git("apply", "-R", stdin=shunt.run("diff", "last").stdout.encode())
+    repo.git("apply", "-R", stdin=shunt.invoke("diff", "last").stdout.encode())
     assert repo.git("status", "--porcelain").splitlines() == ["?? notes.py", "?? tests/test_mine.py"]
 
 
@@ -77,16 +77,16 @@ def test_a_file_edited_while_no_tool_runs_is_overlap(shunt, repo, provider):
         return one_tool_call_a_prompt(seen)
 
     provider.script = user_edits_while_the_model_thinks
-    Chat(shunt.start(), repo, "s").turn({"other.py": "x = 1\n"})
+    Chat(shunt.serve(), repo, "s").turn({"other.py": "x = 1\n"})
     assert verdicts(shunt, "s") == [("none", "overlap")]
 
-    done = shunt.run("diff", "s")
+    done = shunt.invoke("diff", "s")
     repo.git("apply", "-R", stdin=done.stdout.encode())
     assert (repo.git("status", "--porcelain"), "calc.py" in done.stderr) == ("M calc.py", True)
 
 
 def test_an_edit_by_a_session_of_another_process_is_overlap(shunt, repo):
-    waiting, rival = Chat(shunt.start(), repo, "waiting"), Chat(shunt.start(), repo, "rival")
+    waiting, rival = Chat(shunt.serve(), repo, "waiting"), Chat(shunt.start(), repo, "rival")
     waiting.say("Run something slow.")
     rival.say("Change it.")
     time.sleep(PAST_CLOCK_SLACK)
@@ -99,7 +99,7 @@ def test_an_edit_by_a_session_of_another_process_is_overlap(shunt, repo):
 
 
 def test_work_that_cannot_be_judged_says_why(shunt, repo):
-    server = shunt.start()
+    server = shunt.serve()
     Chat(server, repo, "question").say("What does add do?")
     assert verdicts(shunt, "question") == [("none", "no_change")]
 
@@ -124,7 +124,7 @@ def test_an_agent_with_no_tools_is_charged_with_the_edits_just_after_its_reply(s
 
 
 def test_an_unarmed_session_says_so(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     server.ask(session="s")
     assert verdicts(shunt, "s") == [("none", "not_armed")]
 
@@ -144,7 +144,7 @@ def test_ctrl_c_skips_the_verification_at_shutdown(shunt, repo, tmp_path):
 def test_close_stops_waiting_when_the_agent_goes_on(shunt, repo, tmp_path):
     started = tmp_path / "started"
     shunt.set_router(capture={"sandbox": {"writable": [str(tmp_path)]}})
-    chat = Chat(shunt.start(), repo, "s").turn(slow_test(started))
+    chat = Chat(shunt.serve(), repo, "s").turn(slow_test(started))
     closing = shunt.spawn("close", "s", stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     eventually(started.exists)
 
@@ -168,7 +168,7 @@ def test_the_turn_of_a_process_that_died_gets_no_verdict(shunt, repo):
 def test_moving_a_package_and_breaking_its_imports_is_the_agents_doing(shunt, repo):
     repo.write({"pkg/__init__.py": "", "pkg/sums.py": CALC, "calc.py": "from pkg.sums import add, sub\n"})
     repo.commit()
-    chat = Chat(shunt.start(), repo, "s")
+    chat = Chat(shunt.serve(), repo, "s")
     chat.say("Rename pkg.")
     repo.git("mv", "pkg", "core")
     chat.finish_tool()
@@ -186,7 +186,7 @@ def test_the_agents_rebase_leaves_its_verdict_and_is_not_undone(shunt, repo):
         check=True,
     )
     repo.git("switch", "-q", "main")
-    chat = Chat(shunt.start(), repo, "s")
+    chat = Chat(shunt.serve(), repo, "s")
     chat.say("Change it, commit and rebase.")
     repo.write({"calc.py": BROKEN_CALC})
     repo.commit()
@@ -198,11 +198,11 @@ def test_the_agents_rebase_leaves_its_verdict_and_is_not_undone(shunt, repo):
 
 @pytest.mark.parametrize("folder", [".claude/worktrees/feature", "../beside"])
 def test_an_agent_in_another_worktree_of_the_repository_is_verified_there(shunt, repo, folder):
-    server = shunt.start()
+    server = shunt.serve()
     repo.git("worktree", "add", "-q", folder)
     worktree = (repo.root / folder).resolve()
     chat = Chat(server, repo, "s")
     chat.system = f"Primary working directory: {worktree}\n"
     chat.turn({f"{folder}/calc.py": BROKEN_CALC})
     assert verdicts(shunt, "s") == [("fail", "broke")]
-    assert shunt.json("explain", "s")["session"]["worktree"] == str(worktree)
+    assert shunt.invoke_json("explain", "s")["session"]["worktree"] == str(worktree)

@@ -93,7 +93,7 @@ def test_mounting_the_routes_imports_no_report_or_template_engine():
 
 
 def test_a_reply_can_be_rated_and_looked_up_as_soon_as_it_arrives(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     for _ in range(3):
         reply = server.ask(session="s1").json["id"]
         assert server.send("POST", FEEDBACK, {"rating": "too-low", "message_id": reply}).status == 200

@@ -37,7 +37,7 @@ ROUTES = [
 
 
 def test_web_pages_and_rebound_names_are_refused_on_every_route(shunt, provider):
-    server = shunt.start()
+    server = shunt.serve()
     port = server.url.rpartition(":")[2]
     strangers = [
         {"Origin": "https://page.example"},
@@ -131,7 +131,7 @@ def compressed(encoding, data):
 @linux
 @pytest.mark.parametrize("encoding", ["gzip", "deflate", "zstd", "br"])
 def test_a_compressed_body_is_served_and_refused_at_the_limit_without_being_inflated(shunt, encoding):
-    small, large = (compressed(encoding, data) for data in (json.dumps(request_in("chat")).encode(), bytes(300 << 20)))
+    small, large = (compressed(encoding, data) for data in (json.dumps(request_in("chat")).encode(), bytes(160 << 20)))
     server, headers = shunt.start(), {"Content-Encoding": encoding}
 
     def peak_megabytes():

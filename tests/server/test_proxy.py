@@ -21,7 +21,7 @@ def test_the_official_sdks_work_streamed_and_not_and_every_call_is_priced(shunt,
     shunt.set_pool(dialects)
     provider.script = lambda seen: Reply("Hi there.", usage=Usage(1000, 200))
 
-    assert list(sdk_answers(shunt.start().url)) == ["Hi there."] * 6
+    assert list(sdk_answers(shunt.serve().url)) == ["Hi there."] * 6
 
     assert {seen.dialect for seen in provider.requests} == set(dialects)
     calls = shunt.await_events(Call, 6)
@@ -55,7 +55,7 @@ def test_in_the_same_dialect_only_the_model_changes_and_headers_pass_both_ways(s
 
 def test_cost_is_the_providers_figure_else_the_list_price_else_unknown(shunt, provider):
     shunt.set_pool(large={"pricing": None})
-    server = shunt.start()
+    server = shunt.serve()
     cases = [("auto", Reply("a", cost=0.5)), ("auto", Reply("a", no_usage=True)), ("pin/large", Reply("a"))]
     for number, (model, reply) in enumerate(cases):
         provider.script = lambda seen, reply=reply: reply
@@ -87,7 +87,7 @@ def test_tool_errors_and_stop_reasons_are_signals_in_every_dialect(shunt, provid
             {"type": "function_call_output", "call_id": "t1", "output": "Process exited with code 2"},
         ],
     }
-    server = shunt.start()
+    server = shunt.serve()
     for dialect, history in histories.items():
         field = "input" if dialect == "responses" else "messages"
         assert server.ask(dialect=dialect, session=dialect, **{field: HELLO + history}).status == 200
@@ -98,7 +98,7 @@ def test_tool_errors_and_stop_reasons_are_signals_in_every_dialect(shunt, provid
 
 def test_an_agent_that_hangs_up_ends_the_upstream_call(shunt, provider):
     provider.script = lambda seen: Reply("Thinking it over", stall=True)
-    connection = shunt.start().connect()
+    connection = shunt.serve().connect()
     body = json.dumps(request_in("chat", stream=True))
     connection.request("POST", PATHS["chat"], body, {"Content-Type": "application/json"})
     response = connection.getresponse()
@@ -117,13 +117,13 @@ def test_a_stream_far_larger_than_the_buffers_arrives_whole(shunt, provider, com
     stream = event * 1000 + b"data: [DONE]\n\n"
     headers = {"Content-Type": "text/event-stream"} | ({"Content-Encoding": "gzip"} if compress else {})
     provider.script = lambda seen: Reply(body=gzip.compress(stream) if compress else stream, headers=headers)
-    assert shunt.start().ask(dialect="chat", stream=True).raw == stream
+    assert shunt.serve().ask(dialect="chat", stream=True).raw == stream
 
 
 def test_counting_tokens_asks_the_provider_or_estimates_and_opens_no_session(shunt, provider):
     shunt.set_pool(["chat"])
     tool = {"name": "big", "description": "word " * 2000, "input_schema": {"type": "object"}}
-    server = shunt.start()
+    server = shunt.serve()
     bare, with_tool = (
         server.send("POST", "/v1/messages/count_tokens", {"model": "auto", "messages": HELLO} | extra).json
         for extra in ({}, {"tools": [tool]})
@@ -132,13 +132,13 @@ def test_counting_tokens_asks_the_provider_or_estimates_and_opens_no_session(shu
     assert provider.requests == []
 
     shunt.set_pool(["messages"])
-    assert shunt.start().send("POST", "/v1/messages/count_tokens", {"model": "auto", "messages": HELLO}).status == 200
+    assert shunt.serve().send("POST", "/v1/messages/count_tokens", {"model": "auto", "messages": HELLO}).status == 200
     assert [(seen.path, seen.model) for seen in provider.requests] == [("/v1/messages/count_tokens", "small")]
-    assert shunt.json("sessions") in ([], {"sessions": []})
+    assert shunt.invoke_json("sessions") in ([], {"sessions": []})
 
 
 def test_the_side_doors_that_agents_try(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     listed = openai.OpenAI(base_url=f"{server.url}/v1", api_key="dummy").models.list()
     assert [model.id for model in listed] == ["auto", "pin/small", "pin/middle", "pin/large"]
     assert next(iter(anthropic.Anthropic(base_url=server.url, api_key="dummy").models.list())).id == "auto"
@@ -148,7 +148,7 @@ def test_the_side_doors_that_agents_try(shunt):
 
 
 def test_bad_requests_get_one_clear_message_in_their_dialect_and_leave_nothing(shunt, provider):
-    server = shunt.start()
+    server = shunt.serve()
     for dialect, path in PATHS.items():
         for body, cause in [(b'{"model": ', "not a JSON object"), (b"[]", "not a JSON object"), (b'{"model":3}', "`m")]:
             answer = server.send("POST", path, body)

@@ -24,10 +24,42 @@ def test_saying_that_all_tests_pass_is_rescued(interactive):
     assert "middle takes over" in world.try_again({}).notice
 
 
-def test_tests_that_the_user_wants_red_are_told_of_and_not_rescued():
+def test_a_model_that_only_says_that_the_tests_pass_is_never_told_that_it_may_change_nothing():
     world = World(interactive=True)
-    assert "change nothing" in world.turn(BREAK, "Change the API. Don't worry about the tests.").block
-    assert world.try_again({}).block is None
+    answers = [world.turn(BREAK), world.try_again({}), world.try_again({})]
+    assert "pass" in world.try_again(MENDED).notice
+    assert ["change nothing" in answer.block for answer in answers] == [False, False, False]
+    assert [step[:2] for step in world.story] == [("small", "fail")] * 2 + [("middle", "fail"), ("middle", "pass")]
+
+
+@pytest.mark.parametrize(
+    ("router", "why"),
+    [("strategy: price_cascade, rescue: {max_models: 1}", "max_models"), ("strategy: always_frontier", "top model")],
+)
+def test_a_session_that_cannot_move_gets_the_feedback_once_and_the_user_is_told_why(router, why):
+    world = World(router)
+    assert world.turn(BREAK).block
+    answer = world.try_again({})
+    assert (answer.block, why in answer.notice, len(world.events(Decision))) == (None, True, 1)
+
+
+def test_a_spent_budget_ends_the_turn_without_a_send_back():
+    world = World("strategy: price_cascade, budget: {max_session_usd: 1}")
+    world.prompt()
+    world.edit(BREAK)
+    world.cost_usd = 1
+    answer = world.stop()
+    assert (answer.block, "budget" in answer.notice) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "prompt", ["Change the API. Don't worry about the tests.", "Make add multiply, and leave the tests failing."]
+)
+def test_tests_that_the_user_wants_red_are_told_of_and_not_rescued(prompt):
+    world = World(interactive=True)
+    assert "change nothing" in world.turn(BREAK, prompt).block
+    answer = world.try_again({})
+    assert (answer.block, "add" in answer.notice) == (None, True)
     assert (world.story, len(world.events(Decision))) == ([("small", "none", "left_red")], 1)
 
 
@@ -67,6 +99,17 @@ def test_nothing_is_verified_while_a_background_model_is_at_work(task):
     world.edit(MENDED)
     world.stop()
     assert world.story == [("small", "pass", "no_regression")]
+
+
+@pytest.mark.parametrize(("meanwhile", "is_told"), [({}, True), ({"calc.py": ""}, False)])
+def test_a_slow_failure_comes_with_the_next_prompt_unless_the_tree_has_moved_on(meanwhile, is_told):
+    world = World(interactive=True)
+    world.suite_is_slow = True
+    world.turn(BREAK)
+    world.wait(61)
+    world.finish_tests()
+    world.write(meanwhile)
+    assert ("add" in (world.prompt().context or "")) == is_told
 
 
 def test_a_failure_that_comes_during_the_next_turn_is_told_at_its_end():

@@ -110,6 +110,14 @@ def test_a_stand_in_has_room_for_the_prompt(prompt_tokens, stand_in):
     assert world.outage() and world.placement.model.name == stand_in
 
 
+@pytest.mark.parametrize("seconds", [2.1, 10])
+def test_a_rate_limit_of_a_few_seconds_is_waited_out(seconds):
+    world = World()
+    world.prompt()
+    world.rate_limit(seconds)
+    assert (world.placement.model.name, world.placement.pause) == ("small", seconds)
+
+
 def test_rate_limits_rest_a_model_only_once_they_have_lasted_a_minute():
     breaker, model = Breaker(), World().config.pool("anthropic").cheapest
     for now in (0, 1, 2, 40, 1000, 1030):

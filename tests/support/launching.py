@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from tests.support.shunt import Server, eventually
 
-STAND_IN = """#!{python}
+STAND_IN = """#!{python} -IS
 import json, os, pathlib, sys
 if sys.argv[1:] == ["login", "status"]:
     sys.exit(1)
@@ -17,20 +17,40 @@ files = {{arg: pathlib.Path(arg).read_text() for arg in sys.argv[1:] if arg.ends
 draft = pathlib.Path({report!r} + ".draft")
 draft.write_text(json.dumps({{"args": sys.argv[1:], "env": dict(os.environ), "files": files}}))
 draft.rename({report!r})
-sys.exit(int(input()))
+sys.exit({status})
 """
+
+
+def _install_stand_in(shunt, status):
+    """Gives the file in which it reports how it was started, and a PATH on which it is every agent."""
+    folder = shunt.box.home / f"stand-in-{os.urandom(4).hex()}"
+    folder.mkdir()
+    report = folder / "report"
+    for name in ("claude", "codex", "copilot", "qwen", "opencode", "aider"):
+        (folder / name).write_text(STAND_IN.format(python=sys.executable, report=str(report), status=status))
+        (folder / name).chmod(0o755)
+    return report, f"{folder}{os.pathsep}{shunt.box.environment['PATH']}"
+
+
+def given_to(shunt, *args, **environment):
+    """How an agent that ends at once was started: its `args`, `env` and `files`, and what Shunt `said`."""
+    report, path = _install_stand_in(shunt, 0)
+    done = shunt.invoke("run", *args, **environment, PATH=path)
+    assert done.returncode == 0, done.stderr
+    return json.loads(report.read_text()) | {"said": done.stderr}
+
+
+def why_not_started(shunt, *args, **environment):
+    report, path = _install_stand_in(shunt, 0)
+    done = shunt.invoke("run", *args, **environment, PATH=path)
+    assert (done.returncode, report.exists()) == (2, False)
+    return done.stderr
 
 
 @contextmanager
 def launched(shunt, *args, at_terminal=False, **environment):
     """Yields the private proxy. Its `finish(status)` ends the stand-in and gives Shunt's exit status and words."""
-    folder = shunt.box.home / f"stand-in-{os.urandom(4).hex()}"
-    folder.mkdir()
-    report = folder / "report"
-    for name in ("claude", "codex", "copilot", "qwen", "opencode", "aider"):
-        (folder / name).write_text(STAND_IN.format(python=sys.executable, report=str(report)))
-        (folder / name).chmod(0o755)
-    environment["PATH"] = f"{folder}{os.pathsep}{shunt.box.environment['PATH']}"
+    report, environment["PATH"] = _install_stand_in(shunt, "int(input())")
     keyboard, screen = pty.openpty() if at_terminal else reversed(os.pipe())
     process = shunt.spawn(
         "run",

@@ -1,17 +1,34 @@
-"""The `shunt` command as a user runs it, in a sandbox, with every provider pointed at a loopback mock."""
+"""The `shunt` command as a user runs it, in a sandbox, with every provider pointed at a loopback mock.
 
+`start`, `run` and `spawn` give it a process of its own, which spends up to half a second on imports. `serve` and
+`invoke` run the same code in the test's process, for a test that is not about signals, streams, logs or start-up.
+"""
+
+import asyncio
 import http.client
 import json
+import logging
+import os
 import signal
 import subprocess
+import threading
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+import uvloop
 import yaml
+from click.testing import CliRunner
 
+from shunt.cli.app import app
+from shunt.config.load import load_config
 from shunt.config.presets import PRESETS
 from shunt.ledger.store import Ledger
+from shunt.runtime.runtime import Runtime
+from shunt.runtime.worktrees import arm_worktrees
+from shunt.server import proxy
 from tests.support.sandbox import Sandbox
 
 PRICES = {"small": (1, 5), "middle": (3, 15), "large": (5, 25)}
@@ -81,6 +98,47 @@ class Server:
         return self.process.wait(60)
 
 
+@contextmanager
+def _serving(config):
+    """The proxy on a loopback port. It starts and stops on the main thread, which alone may handle signals."""
+
+    async def start():
+        runtime = Runtime(config, arm_worktrees(config, [None], None), config.token)
+        running = proxy.Proxy(runtime, listener, config.token)
+        await running.start()
+        return running
+
+    async def stop():
+        running.runtime.services.verifying.skip()
+        running.hang_up()
+        await running.stop("shutdown", print)
+
+    with proxy.listen("127.0.0.1", 0, config.token) as listener, asyncio.Runner(loop_factory=uvloop.Loop) as runner:
+        running, loop = runner.run(start()), runner.get_loop()
+        thread = threading.Thread(target=loop.run_forever, daemon=True)
+        thread.start()
+        try:
+            yield Server(proxy.url_of(*listener.getsockname()))
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+            thread.join()
+            runner.run(stop())
+
+
+@contextmanager
+def _own_log():
+    """A command that sets up logging would otherwise send the log of every later test to its file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        try:
+            yield
+        finally:
+            logging.captureWarnings(False)
+            logging.getLogger("shunt").setLevel(logging.NOTSET)
+            for handler in logging.root.handlers:
+                handler.stream.close()
+
+
 class Shunt:
     def __init__(self, root, provider):
         self.box = Sandbox(root / "box")
@@ -93,6 +151,7 @@ class Shunt:
         self.ledger_path = self.data_dir / "ledger.db"
         self._root = root
         self._processes = []
+        self._servers = ExitStack()
         self.set_pool()
         self.set_router()
 
@@ -103,6 +162,7 @@ class Shunt:
         for process in self._processes:
             process.kill()
             process.communicate()
+        self._servers.close()
 
     def set_pool(self, dialects=("messages", "chat", "responses"), providers=None, **overrides):
         """Three models on the scripted provider. An override of None takes a model out."""
@@ -157,6 +217,34 @@ class Shunt:
         done = self.run(*args, "--json")
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
+
+    def serve(self, **environment):
+        """This process stays in the sandbox's folder and environment until the test ends."""
+        self._servers.enter_context(self._in_sandbox(environment))
+        return self._servers.enter_context(_serving(load_config()))
+
+    def invoke(self, *args, **environment):
+        with self._in_sandbox(environment), _own_log():
+            result = CliRunner().invoke(app, args, prog_name="shunt", catch_exceptions=False)
+        return subprocess.CompletedProcess(args, result.exit_code, result.stdout, result.stderr)
+
+    def invoke_json(self, *args):
+        done = self.invoke(*args, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    @contextmanager
+    def _in_sandbox(self, environment):
+        # The SDKs that a test calls from this process refuse an empty file of authorities.
+        wanted = {name: value for name, value in self.box.environment.items() if name != "SSL_CERT_FILE"} | environment
+        # One variable at a time, because a server's thread may be reading the others.
+        with pytest.MonkeyPatch.context() as patch:
+            for name in os.environ.keys() - wanted.keys() - {"PYTEST_CURRENT_TEST"}:
+                patch.delenv(name)
+            for name, value in wanted.items():
+                patch.setenv(name, value)
+            patch.chdir(self.cwd)
+            yield
 
     def events(self, kind, session=None):
         with Ledger(self.ledger_path) as ledger:

@@ -179,6 +179,10 @@ class World:
             self._end_request()
         return self.placement is not None
 
+    def rate_limit(self, retry_after):
+        self._end_call("rate_limited", None)
+        self.placement = self.answers[self.send(CallFailed(self.request, "rate_limited", retry_after))]
+
     def reply(self, stop_reason):
         self.wait()
         assert self.send(ReplyStarted(self.request)) in self.answers

@@ -32,7 +32,7 @@ def test_a_subscription_login_reaches_only_its_vendor_unchanged_even_with_a_key_
             },
         }
     )
-    server = shunt.start(ANTHROPIC_API_KEY="paid-key", DEEPSEEK_API_KEY="deepseek-key")
+    server = shunt.serve(ANTHROPIC_API_KEY="paid-key", DEEPSEEK_API_KEY="deepseek-key")
 
     assert server.ask(session="a", headers=LOGIN).status == 200
     assert server.ask(session="b", model="pin/opus", headers=LOGIN).status == 200
@@ -46,7 +46,7 @@ def test_a_subscription_login_reaches_only_its_vendor_unchanged_even_with_a_key_
 
 def test_with_no_pool_the_agent_gets_its_own_vendors_models_on_its_own_credential(shunt, provider):
     shunt.write_models({})
-    server = shunt.start(ANTHROPIC_API_KEY="own-anthropic", OPENAI_API_KEY="own-openai")
+    server = shunt.serve(ANTHROPIC_API_KEY="own-anthropic", OPENAI_API_KEY="own-openai")
     chatgpt = {"authorization": "Bearer dummy-login", "chatgpt-account-id": "account"}
     cases = [
         ("messages", {"x-api-key": "agents"}, "claude-haiku-5-5", {"x-api-key": "agents"}),
@@ -61,7 +61,7 @@ def test_with_no_pool_the_agent_gets_its_own_vendors_models_on_its_own_credentia
 
 
 def test_a_provider_of_the_users_own_never_gets_the_agents_key(shunt, provider):
-    assert shunt.start().ask(headers={"x-api-key": "agents", "Authorization": "Bearer agents"}).status == 200
+    assert shunt.serve().ask(headers={"x-api-key": "agents", "Authorization": "Bearer agents"}).status == 200
     assert credentials(provider.requests[0]) == {}
 
 
@@ -84,14 +84,14 @@ def test_a_key_that_the_environment_pairs_with_a_gateway_is_not_the_vendors(tmp_
 
 def test_a_key_beside_the_token_that_replaces_it_is_not_passed_on(shunt, provider):
     shunt.write_models({})
-    server = shunt.start(SHUNT_TOKEN="token", ANTHROPIC_API_KEY="own")
+    server = shunt.serve(SHUNT_TOKEN="token", ANTHROPIC_API_KEY="own")
     server.ask(headers={"Authorization": "Bearer token", "x-api-key": "a-gateways"})
     assert credentials(provider.requests[0]) == {"x-api-key": "own"}
 
 
 def test_a_missing_key_is_named_and_makes_no_decision(shunt, provider):
     shunt.write_models({})
-    answer = shunt.start().ask()
+    answer = shunt.serve().ask()
     assert (answer.status, answer.json["error"]["type"]) == (401, "authentication_error")
     assert "ANTHROPIC_API_KEY" in answer.json["error"]["message"]
     assert (provider.requests, shunt.events(Decision)) == ([], [])
@@ -99,7 +99,7 @@ def test_a_missing_key_is_named_and_makes_no_decision(shunt, provider):
 
 def test_a_redirect_is_not_followed(shunt, provider, other):
     provider.script = lambda seen: Reply(status=307, headers={"Location": f"{other.url}/messages"})
-    answer = shunt.start().ask(model="pin/small")
+    answer = shunt.serve().ask(model="pin/small")
     assert (answer.status, answer.headers["Location"], other.requests) == (502, None, [])
 
 

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import os
+import pickle
 import random
 import re
 
@@ -193,7 +194,7 @@ def in_pieces(rng, data):
 
 def mutated(rng, value):
     """A copy with a few values, at any depth, swapped for odd ones or removed."""
-    value = copy.deepcopy(value)
+    value = pickle.loads(pickle.dumps(value))  # Several times quicker than deepcopy.
     places, holders = [], [value]
     for holder in holders:
         for key in range(len(holder)) if isinstance(holder, list) else holder:

@@ -106,7 +106,9 @@ KEYS = [
     "a",
 ]
 LEAVES = st.sampled_from([None, True, 0, "", "a", "object", "array", "null", "#", "#/$defs/a", "#/a", PATTERN])
-VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner))
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
+)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -20,12 +20,12 @@ AGENTS = {
 
 
 def classes(shunt):
-    (subgroup,) = subgroups(shunt.json("report"))
+    (subgroup,) = subgroups(shunt.invoke_json("report"))
     return nonzero(subgroup["implicit"]["counts"])
 
 
 def test_each_agents_turn_ends_aborts_and_continuation_reach_the_report(shunt):
-    server = shunt.start()
+    server = shunt.serve()
     for name, (dialect, headers, history, abort) in AGENTS.items():
         for turn, news in enumerate([[user("First")], [DONE, user("Second")], [DONE, user(abort), user("Third")]], 1):
             history = [*history, *news]
@@ -43,7 +43,7 @@ def test_a_judged_reply_has_a_label_takes_a_rating_and_is_charged_with_a_switch(
     shunt.write_models({})
     with judging("lower") as (url, _):
         shunt.set_router(judge={"url": url, "model": "judge"})
-        server = shunt.start(ANTHROPIC_API_KEY="dummy")
+        server = shunt.serve(ANTHROPIC_API_KEY="dummy")
         message_id = server.ask("Rename it", session="s").json["id"]
     server.ask(session="s", model="pin/claude-opus-5-6", messages=[user("Rename it"), DONE, user("Again")])
     shunt.await_events(Fact)
