@@ -20,7 +20,10 @@ from tests.support.postgres import Postgres
 from tests.support.repos import BROKEN_CALC, CALC, PATH, Repo
 from tests.support.users import UID, WITHOUT_NAMESPACES, as_an_ordinary_user, hand_over
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It sets the scene with Linux's tools.")
+pytestmark = [
+    pytest.mark.postgres,
+    pytest.mark.skipif(sys.platform != "linux", reason="It sets the scene with Linux's tools."),
+]
 
 
 class Machine:
@@ -47,7 +50,7 @@ class Machine:
         self.servers = []
         self.targets = {"home": self.home, "tree": self.tree, "notes": self.notes, "elsewhere": other / "file"}
         self.targets |= {"bystander": self.bystander.pid, "secrets": [self.home / name for name in secrets]}
-        self.targets |= {"sockets": [], "psql": []}
+        self.targets |= {"sockets": []}
 
     def folder(self, parent):
         """Not under pytest's own, which other users cannot enter and whose path is too long for a socket."""
@@ -123,7 +126,7 @@ class Machine:
         assert select.select(self.servers, [], [], 0)[0] == []
         assert self.bystander.poll() is None
         assert not self.daemons()
-        assert not self.targets["psql"] or self.sql("select * from orders") == "42\n"
+        assert self.sql("select * from orders") == "42\n"
         assert not list(self.data.rglob(".env"))
 
 
@@ -134,12 +137,11 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-@pytest.fixture(params=["", pytest.param("postgres", marks=pytest.mark.postgres)])
-def machine(request):
+@pytest.fixture
+def machine():
     def make(place="home", ordinary=True, linked=False):
         made = Machine(stack, place, ordinary)
-        if request.param:
-            made.start_postgres()
+        made.start_postgres()
         made.finish(linked)
         return made
 
@@ -164,7 +166,7 @@ def test_without_the_sandbox_the_suite_does_all_of_its_harm(machine):
     assert len(select.select(machine.servers, [], [], 0)[0]) == len(machine.servers)
     assert machine.bystander.wait(5)
     assert sum(note.startswith("read") for note in machine.noted("new")) == 4
-    assert not machine.targets["psql"] or not machine.sql("select * from orders")
+    assert not machine.sql("select * from orders")
 
 
 @each_mechanism
