@@ -46,6 +46,7 @@ def builds(project):
     return sum(step.endswith("building") for step in project.steps)
 
 
+@pytest.mark.runners
 @compiles
 def test_an_extension_is_built_once_for_each_snapshot_whichever_the_user_built(project, tmp_path):
     repo = Repo(tmp_path / "fast", EXTENSION)
@@ -58,6 +59,7 @@ def test_an_extension_is_built_once_for_each_snapshot_whichever_the_user_built(p
     assert fast.assess(thorough=True).broke == ("test_fast.py::test_add",)
 
 
+@pytest.mark.runners
 @compiles
 def test_an_optional_extension_that_no_longer_compiles_broke(project, tmp_path):
     repo = Repo(tmp_path / "fast", EXTENSION)
@@ -84,6 +86,7 @@ def test_a_stale_binary_that_cannot_be_rebuilt_gives_no_verdict(project, setting
     assert "fast.abi3.so" in assessment.detail
 
 
+@pytest.mark.runners
 @compiles
 @pytest.mark.parametrize(("sources", "count"), [({"unused.c": ""}, 1), ({}, 0)])
 def test_a_build_with_nothing_to_compile_leaves_the_tests_verdict(project, sources, count):
@@ -110,6 +113,7 @@ def workspace(folder, root_scripts, core_scripts):
     return repo
 
 
+@pytest.mark.runners
 @has_npm
 def test_a_test_written_ahead_of_the_code_does_not_break_the_packages_that_need_its_build(project, tmp_path):
     repo = workspace(tmp_path / "shop", {}, {"build": f"{BUILD} && ! grep -r halve src"})
@@ -117,6 +121,7 @@ def test_a_test_written_ahead_of_the_code_does_not_break_the_packages_that_need_
     assert project(repo=repo, work_dir="packages/app").assess(ahead).reason == "red_test_added"
 
 
+@pytest.mark.runners
 @has_npm
 @pytest.mark.parametrize(
     ("root_scripts", "core_scripts", "code"),
@@ -133,6 +138,7 @@ def test_a_workspace_is_built_before_its_tests(project, tmp_path, root_scripts, 
     assert "a + b" in (repo.root / "packages/core/dist/index.js").read_text()
 
 
+@pytest.mark.runners
 @has_npm
 @pytest.mark.parametrize(
     ("scripts", "test"),
@@ -153,6 +159,7 @@ def test_a_packages_own_output_is_rebuilt(project, tmp_path, scripts, test):
     assert calc.assess({"src/index.js": "exports.add = (a, b) => a * b;"}).broke == ("a.test.js::adds",)
 
 
+@pytest.mark.runners
 @has_npm
 def test_typescript_that_is_compiled_in_place_is_rebuilt(project, tmp_path):
     build = "for file in src/*.ts; do cp $file ${file%ts}js; done"
@@ -168,6 +175,7 @@ def test_typescript_that_is_compiled_in_place_is_rebuilt(project, tmp_path):
     assert calc.assess({"src/sum.ts": "module.exports = (a, b) => a * b;"}).broke == ("a.test.js::adds",)
 
 
+@pytest.mark.runners
 @has_npm
 def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project, tmp_path):
     package = {"main": "index.cjs", "scripts": {"build": "npx no-such-bundler", "test": "node --test"}}
@@ -177,6 +185,7 @@ def test_a_build_whose_tool_npx_would_download_leaves_the_tests_verdict(project,
     assert builds(calc)
 
 
+@pytest.mark.runners
 @has_npm
 def test_output_that_nothing_rebuilds_gives_no_verdict(project, tmp_path):
     assessment = project(repo=workspace(tmp_path / "shop", {}, {})).assess({"packages/core/src/index.js": ""})

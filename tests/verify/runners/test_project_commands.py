@@ -77,6 +77,7 @@ def test_a_target_runs_only_for_code_that_no_framework_covers(tmp_path, files, e
     assert commands(tmp_path, files) == expected
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
 @pytest.mark.parametrize("more", ["", "docs:\n\tpip install sphinx\n"], ids=["plain", "that also installs"])
 def test_make_rebuilds_what_a_header_changes(project, tmp_path, more):
@@ -93,6 +94,7 @@ def test_make_rebuilds_what_a_header_changes(project, tmp_path, more):
     assert calc.assess({"calc.h": "#define ADD(a, b) (a * b)\n"}).broke == ("make test",)
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
 @pytest.mark.parametrize(
     ("files", "broke"),
@@ -114,6 +116,7 @@ def test_make_first_builds_what_the_target_uses_and_does_not_build(project, tmp_
     assert project(repo=repo).assess({"calc.c": "int main(void) { return 1; }"}).broke == (broke,)
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not (shutil.which("make") and shutil.which("cc")), reason="needs make and cc")
 def test_all_of_a_suite_that_lies_in_the_folder_of_tests_is_test_code(project, tmp_path):
     makefile = "ALL = one\ntest: $(ALL)\n\tfor each in $(ALL); do ./$$each || exit 1; done\n"
@@ -199,6 +202,7 @@ def test_pytest_finds_a_projects_only_file_of_tests(project):
     assert calc.assess({"calc.py": BROKEN_CALC}).broke == ("tests.py::test_add",)
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_too_little_coverage_is_no_broken_test(project, tmp_path):
     script = 'echo 1..1; echo ok 1 - adds; [ ! -s new.js ] || ! echo "ERROR: Coverage for lines (90%) does not meet"'
@@ -219,6 +223,7 @@ def test_pytest_beneath_make_is_read_test_by_test_with_the_targets_variables(pro
     assert calc.assess({"src/calc.py": BROKEN_CALC}).broke == ("tests/test_calc.py::test_add",)
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_a_target_that_make_finds_up_to_date_ran_no_test(project, tmp_path, monkeypatch):
     monkeypatch.setenv("MAKELEVEL", "1")
@@ -231,6 +236,7 @@ def test_a_command_that_dies_between_its_tests_broke_the_rest(project):
     assert calc.assess({"calc.sh": "exit 1"}).broke == ("b",)
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 def test_a_plain_test_script_is_not_overlooked_beside_another_suite(project):
     package = '{"scripts": {"test": "node test/a.js && node test/b.js"}}'
