@@ -6,6 +6,19 @@ from shunt.verify.verifier import Verifier
 from shunt.verify.workspace import find_workspace
 from tests.support.repos import PATH, calc_repo
 
+SUITE = """import unittest
+from calc import add, sub
+
+class Calc(unittest.TestCase):
+    def test_add(self):
+        assert add(2, 3) == 5
+
+    def test_sub(self):
+        assert sub(5, 3) == 2
+"""
+UNITTEST = {"pytest.ini": None, "tests/test_calc.py": SUITE}
+"""Lay it over a project whose test is not about pytest: a run then takes half as long."""
+
 
 class Project:
     """A repository with a verifier on it, and a snapshot of the start of the turn."""

@@ -87,7 +87,7 @@ def test_a_whole_run_is_made_again_if_the_failure_that_ended_it_vanishes_alone(p
 
 def test_a_slow_suite_does_not_start_once_another_has_a_break(project, every_suite_is_slow):
     web = {"web/setup.py": "", "web/shop.py": "name = str", "web/test_web.py": CASE.format("name(1)")}
-    shop = warmed(project(SHOP | web))
+    shop = warmed(project(SHOP | web | {"pytest.ini": None}))
     assert shop.verdict({"web/note.cfg": ""}) == ("pass", "no_regression")
     shop.begin()
     assessment = shop.assess({"shop.py": "def", "web/note.cfg": "1"}, hurry=True)

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests.support.repos import Repo
+from tests.verify.conftest import UNITTEST
 
 ADD = """#include <Python.h>
 #include "op.h"
@@ -79,7 +80,7 @@ def test_an_optional_extension_that_no_longer_compiles_broke(project, tmp_path):
     ids=["setuptools", "maturin", "another backend"],
 )
 def test_a_stale_binary_that_cannot_be_rebuilt_gives_no_verdict(project, settings):
-    calc = project({".gitignore": "*.so\n", "fast.c": "", "pyproject.toml": None, **settings})
+    calc = project(UNITTEST | {".gitignore": "*.so\n", "fast.c": "", "pyproject.toml": None, **settings})
     calc.write({"fast.abi3.so": ""})
     assessment = calc.assess({"fast.c": "int changed;"})
     assert assessment.reason == "environment"

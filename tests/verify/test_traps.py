@@ -67,8 +67,9 @@ def test_an_id_that_holds_a_path_names_the_same_test_on_both_snapshots(project):
 
 def test_new_set_up_in_a_test_that_keeps_its_assertions_is_not_gutting(project):
     code = CALC.replace("    return a + b", "    assert READY\n    return a + b") + "READY = []\n"
-    test = "import calc\n" + TEST_CALC.replace("def test_add():\n", "def test_add():\n    calc.READY = [1]\n")
-    assert project().verdict({"calc.py": code, TESTS: test}, until_green=True) == ("none", "expectations_changed")
+    test = "import calc\n" + UNITTEST[TESTS].replace("(self):\n", "(self):\n        calc.READY = [1]\n")
+    calc = project(UNITTEST)
+    assert calc.verdict({"calc.py": code, TESTS: test}, until_green=True) == ("none", "expectations_changed")
 
 
 def test_a_failure_that_depends_on_order_is_not_flaky(project):

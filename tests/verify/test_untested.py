@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.repos import CALC, TEST_CALC
+from tests.verify.conftest import SUITE, UNITTEST
 
 TESTS = "tests/test_calc.py"
 MORE = '''
@@ -40,7 +41,7 @@ def test_lines_that_no_test_ran_are_named_and_leave_the_verdict_alone(project):
     ids=["in a child", "by another loader", "as a script"],
 )
 def test_code_that_runs_in_other_ways_is_not_called_untested(project, call):
-    calc = project({"tests/test_mul.py": f"import runpy, subprocess, sys\n\ndef test_mul():\n    {call}\n"})
+    calc = project(UNITTEST | {TESTS: f"import runpy, subprocess, sys\n{SUITE}        {call}\n"})
     assessment = calc.assess({"calc.py": CALC + MORE})
     assert (assessment.reason, assessment.untested) == ("no_regression", ())
 

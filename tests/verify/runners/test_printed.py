@@ -82,6 +82,7 @@ def test_a_count_that_was_always_printed_does_not_fail_a_required_suite():
     assert reason(expected_output, expected_output, required=["run"]) == "environment"
 
 
+@pytest.mark.runners
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 def test_a_target_that_always_exits_with_0(project, tmp_path):
     test = '. ./calc.sh\n[ $(add 2 3) = 5 ] && n=0 || n=1\necho "Tests failed: $n"\n'

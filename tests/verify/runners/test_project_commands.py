@@ -12,6 +12,7 @@ from shunt.config.settings import CaptureSettings
 from shunt.verify.runners.base import Run
 from shunt.verify.runners.suites import find_suites
 from tests.support.repos import BROKEN_CALC, CALC, Repo
+from tests.verify.conftest import UNITTEST
 from tests.verify.runners.projects import write_files
 
 CASE = {"tests/test_a.py": "from django.test import TestCase\n"}
@@ -265,4 +266,5 @@ def test_a_changed_package_is_a_suite_however_deep_it_lies(tmp_path, folder, is_
 
 
 def test_a_pass_names_changed_code_in_a_language_with_no_suite(project):
-    assert project().assess({"web/app.ts": "let a;\n"}).detail.endswith("No tests ran for the language of web/app.ts.")
+    assessment = project(UNITTEST).assess({"web/app.ts": "let a;\n"})
+    assert assessment.detail.endswith("No tests ran for the language of web/app.ts.")

@@ -8,6 +8,7 @@ from shunt.config.settings import CaptureSettings
 from shunt.verify.runners.affected_suites import reached
 from shunt.verify.runners.suites import find_suites
 from tests.support.repos import BROKEN_CALC, CALC, TEST_CALC, Repo
+from tests.verify.conftest import UNITTEST
 from tests.verify.runners.projects import write_files
 
 BREAKING = {"calc.py": BROKEN_CALC}
@@ -84,10 +85,10 @@ def test_end_to_end_and_integration_tests_are_left_out(project):
     assert project(files).verdict(HARMLESS) == ("pass", "no_regression")
 
 
+@pytest.mark.runners
 def test_a_suite_that_cannot_run_matters_only_to_changes_in_its_language(project):
-    calc = project(
-        {"package.json": '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29"}}', "a.test.js": ""}
-    )
+    package = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29"}}'
+    calc = project(UNITTEST | {"package.json": package, "a.test.js": ""})
     assert calc.verdict(HARMLESS) == ("pass", "no_regression")
     assert calc.verdict({"a.js": "x"}) == ("none", "environment")
 

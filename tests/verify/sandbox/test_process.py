@@ -11,7 +11,7 @@ import pytest
 
 from shunt.config.settings import SandboxSettings
 from shunt.verify.assessment import NoVerdict
-from shunt.verify.sandbox import supervisor
+from shunt.verify.sandbox import process, supervisor
 from shunt.verify.sandbox.plan import Plan
 from shunt.verify.sandbox.process import Limits, Supervisor
 
@@ -62,7 +62,9 @@ def test_a_stopped_runner_gets_to_tear_down_although_its_wrapper_exits_at_once(r
     assert (tmp_path / "torn").exists()
 
 
-def test_a_command_that_ignores_the_signal_is_killed(run, tmp_path):
+def test_a_command_that_ignores_the_signal_is_killed(run, tmp_path, monkeypatch):
+    impatient = f"sys.modules[{supervisor.__name__!r}].GRACE_SECONDS = 0.2; main()"
+    monkeypatch.setattr(process, "_START", process._START.removesuffix("main()") + impatient)
     with pytest.raises(NoVerdict):
         run("trap '' INT; echo $$ > pid; touch up; exec sleep 600", stop_once(tmp_path / "up"))
     assert is_gone(tmp_path / "pid")

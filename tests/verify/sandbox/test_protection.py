@@ -16,6 +16,7 @@ from shunt.verify.sandbox.plan import Plan
 from tests.support.configs import configured, run_shunt
 from tests.support.repos import BROKEN_CALC, CALC, PATH, Repo
 from tests.support.users import WITHOUT_NAMESPACES
+from tests.verify.conftest import UNITTEST
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It forbids Linux's namespaces.")
 TEST = "import unittest, calc\nclass T(unittest.TestCase):\n    def test(self):\n        assert calc.add(2, 3) == 5\n"
@@ -50,7 +51,7 @@ def test_without_namespaces_the_old_code_is_run_despite_an_editable_install(tmp_
 
 
 def test_with_no_sandbox_nothing_runs_until_the_user_agrees(project, tmp_path, no_sandbox):
-    calc, config, questions = project(), configured(tmp_path), []
+    calc, config, questions = project(UNITTEST), configured(tmp_path), []
     assert config.data_dir == tmp_path / "data"
 
     def armed(answer):
@@ -67,7 +68,8 @@ def test_with_no_sandbox_nothing_runs_until_the_user_agrees(project, tmp_path, n
 
 
 def test_switching_the_sandbox_off_needs_no_question(project, no_sandbox):
-    assert project(sandbox=SandboxSettings(enabled=False)).verdict({"calc.py": BROKEN_CALC}) == ("fail", "broke")
+    calc = project(UNITTEST, sandbox=SandboxSettings(enabled=False))
+    assert calc.verdict({"calc.py": BROKEN_CALC}) == ("fail", "broke")
 
 
 def test_the_seatbelt_profile_quotes_paths_and_lets_the_deeper_one_decide():

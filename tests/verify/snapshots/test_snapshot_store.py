@@ -14,6 +14,7 @@ from shunt.verify.snapshots.undo import Undo
 from shunt.verify.snapshots.upkeep import MEGABYTE
 from shunt.verify.workspace import find_workspace
 from tests.support.repos import Repo
+from tests.verify.conftest import SUITE, UNITTEST
 
 DAY = 24 * 3600
 
@@ -205,9 +206,9 @@ def test_pruning_spares_the_users_own_folders_in_the_data_folder(repo, data):
 
 
 def test_a_garbled_object_that_the_worktree_can_replace_costs_no_verdict(project):
-    calc = project({"kept.txt": "kept\n"})
+    calc = project(UNITTEST | {"kept.txt": "kept\n"})
     blob = calc.snapshots.store.git("rev-parse", f"{calc.before.tree}:kept.txt").decode().strip()
     path = calc.snapshots.store.folder / "objects" / blob[:2] / blob[2:]
     path.unlink()
     path.write_bytes(b"garbled" * 9)
-    assert calc.verdict({"test_new.py": "def test_new(): pass\n"})[0] == "pass"
+    assert calc.verdict({"tests/test_new.py": SUITE})[0] == "pass"
