@@ -256,7 +256,14 @@ def test_a_test_whose_name_holds_its_result_broke(project):
 
 @pytest.mark.parametrize(
     ("folder", "is_found"),
-    [("a/b/c/d/e/", True), ("packages/templates/", True), ("templates/app/", False), ("example_project/", False)],
+    [
+        ("a/b/c/d/e/", True),
+        ("packages/templates/", True),
+        ("templates/app/", False),
+        ("example_project/", False),
+        ("_benchmark/go/", False),
+        ("_examples/chat/", False),
+    ],
 )
 def test_a_changed_package_is_a_suite_however_deep_it_lies(tmp_path, folder, is_found):
     files = {f"{folder}package.json": '{"scripts": {"test": "jest"}}'}

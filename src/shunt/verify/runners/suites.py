@@ -26,7 +26,7 @@ _BUILDS_TESTS = re.compile(r"/(?:Makefile|CMakeLists\.txt)$")
 _TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|test[-_]?data|goldens?)/")
 _NOT_A_SUITE = re.compile(
     r"\..*|_*(?:fixtures?|mocks)_*|testdata|examples?|samples?|templates?|vendor(?:ed)?|third[-_]?party|node_modules"
-    r"|(?:example|sample|demo)[-_]?(?:project|app|site).*"
+    r"|(?:example|sample|demo)[-_]?(?:project|app|site).*|_(?:bench|example).*"
 )
 _OWN_PACKAGE = re.compile(r"(?:packages|crates|libs)/(?:templates?|mocks|fixtures?)")
 
