@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import certifi
+
 TOOLS = Path(__file__).parents[2] / ".tools"
 PROGRAMS = {
     "claude": TOOLS / "agents/node_modules/.bin/claude",
@@ -49,8 +51,10 @@ NO_METADATA = {
     **dict.fromkeys(["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AZURE_POD_IDENTITY_AUTHORITY_HOST"], "http://127.0.0.1:0"),
 }
 """Each cloud's credential chain would end by asking the machine's metadata service."""
-QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "SSL_CERT_FILE": os.devnull}
-"""Loading this environment's pytest plugins would double each small test run, and no test needs a public authority."""
+QUICK_START = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+"""Loading this environment's pytest plugins would double each small test run."""
+ONE_AUTHORITY = "".join(certifi.contents().partition("-----END CERTIFICATE-----\n")[:2])
+"""Loading all of them slows each start, and no test needs any. But Copilot and the SDKs refuse an empty file."""
 HEADLESS_OPTIONS = {
     "claude": "--allowedTools Bash,Read,Edit,Write,Agent --output-format json -p",
     "codex": "exec -s workspace-write -c approval_policy=never -c check_for_update_on_startup=false "
@@ -120,6 +124,7 @@ class Sandbox:
                 (links / name).write_text(f'#!/bin/sh\nexec {shlex.join([node, str(script)])} "$@"\n')
                 (links / name).chmod(0o755)
         (self.home / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+        (root / "authority.pem").write_text(ONE_AUTHORITY)
         self.environment = {
             **QUIET_ENVIRONMENT,
             **NO_METADATA,
@@ -128,6 +133,7 @@ class Sandbox:
             "PATH": os.pathsep.join([str(links), str(Path(sys.executable).parent), os.defpath]),
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
+            "SSL_CERT_FILE": str(root / "authority.pem"),
             **dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(scratch)),
             "SHUNT_CONFIG_DIR": str(root / "shunt-config"),
             "SHUNT_DATA_DIR": str(root / "shunt-data"),

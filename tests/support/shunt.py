@@ -235,8 +235,7 @@ class Shunt:
 
     @contextmanager
     def _in_sandbox(self, environment):
-        # The SDKs that a test calls from this process refuse an empty file of authorities.
-        wanted = {name: value for name, value in self.box.environment.items() if name != "SSL_CERT_FILE"} | environment
+        wanted = self.box.environment | environment
         # One variable at a time, because a server's thread may be reading the others.
         with pytest.MonkeyPatch.context() as patch:
             for name in os.environ.keys() - wanted.keys() - {"PYTEST_CURRENT_TEST"}:
