@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from shunt.config.settings import CaptureSettings
 from shunt.errors import ShuntError
+from shunt.listing import in_a_sentence
 from shunt.verify.assessment import Assessment, Demand, NoVerdict
 from shunt.verify.changed_tests import TestEdits
 from shunt.verify.checks import Checks
@@ -22,6 +23,7 @@ from shunt.verify.history import QUICK_SUITE_SECONDS, History
 from shunt.verify.runners.affected_suites import is_prose, reached
 from shunt.verify.runners.checkers import find_checks
 from shunt.verify.runners.likely_tests import likeliest, named_after
+from shunt.verify.runners.native_code import NATIVE
 from shunt.verify.runners.suites import Suite, find_suites, folder_of, for_work_folder, may_remove_a_suite
 from shunt.verify.sandbox.cache import folder_for
 from shunt.verify.sandbox.process import Limits, environment_for_tests, raise_if_stopped
@@ -139,9 +141,12 @@ class Verifier:
                 trouble = ending
         if trouble and not any(finding.ruling.row.verdict == "fail" for finding in findings):
             raise trouble
-        if not question.required:
-            findings = [finding for finding in findings if not _beside_the_point(finding, changes)] or findings
+        left_out = [] if question.required else _beside_the_point(findings, changes)
+        findings = [finding for finding in findings if finding.suite not in left_out]
         assessment = assessment_of(findings, runs.changed_lines)
+        if left_out:
+            labels = in_a_sentence([suite.label for suite in left_out], 3)
+            assessment = replace(assessment, detail=f"{assessment.detail} No test of {labels} could run.")
         if not changes and assessment.reason != "environment" and not any(f.observed.required for f in findings):
             raise NoVerdict("no_change", _nothing_changed(question))
         return assessment
@@ -192,10 +197,19 @@ def _is_slow(history: History | None, question: Question) -> bool:
     return bool(history and history.seconds >= (_SLOW_SUITE_SECONDS if question.thorough else QUICK_SUITE_SECONDS))
 
 
-def _beside_the_point(finding: Finding, changes: Mapping[str, Change]) -> bool:
-    """A suite that cannot run here, in a language that the change left alone, does not silence the others."""
-    untouched = not finding.suite.is_custom and not any(map(finding.suite.is_source, changes))
-    return untouched and finding.ruling.row is rules.NOTHING_RAN
+def _beside_the_point(findings: list[Finding], changes: Mapping[str, Change]) -> list[Suite]:
+    """A suite that cannot run here does not silence the others, where the change is theirs alone to judge."""
+    ran = [finding.suite for finding in findings if finding.ruling.row is not rules.NOTHING_RAN]
+    idle = [finding.suite for finding in findings if finding.ruling.row is rules.NOTHING_RAN]
+    covered = tuple(suite.folder for suite in ran)
+    # The tests of any language may load native code.
+    unsettled = [path for path in changes if NATIVE.search(path) or not path.startswith(covered)]
+
+    def is_needed(suite: Suite) -> bool:
+        holds_one = any(path.startswith(suite.folder) for path in unsettled)
+        return suite.is_custom or holds_one or any(map(suite.is_source, changes))
+
+    return [suite for suite in idle if ran and not is_needed(suite)]
 
 
 def _nothing_changed(question: Question) -> str:

@@ -89,8 +89,18 @@ def test_end_to_end_and_integration_tests_are_left_out(project):
 def test_a_suite_that_cannot_run_matters_only_to_changes_in_its_language(project):
     package = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29"}}'
     calc = project(UNITTEST | {"package.json": package, "a.test.js": ""})
-    assert calc.verdict(HARMLESS) == ("pass", "no_regression")
+    harmless = calc.assess(HARMLESS)
+    assert (harmless.reason, harmless.detail.endswith("No test of jest could run.")) == ("no_regression", True)
     assert calc.verdict({"a.js": "x"}) == ("none", "environment")
+
+
+@pytest.mark.runners
+@pytest.mark.parametrize(("other", "changed"), [("side/", "data.json"), ("side/", "addon.c"), ("", "addon.c")])
+def test_no_other_suite_passes_a_change_for_one_that_cannot_run(project, other, changed):
+    package = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "29"}}'
+    files = {"package.json": package, "a.test.js": "", "pytest.ini": None, "tests/test_calc.py": None}
+    calc = project(files | {f"{other}Makefile": "all test:\n\ttrue\n", f"{other}main.c": ""})
+    assert calc.verdict({changed: "1"}) == ("none", "environment")
 
 
 def test_a_command_with_no_report_is_one_test(project):
