@@ -221,6 +221,12 @@ def test_ruby_runs_under_bundler(runner, tmp_path):
     assert (tmp_path / "Gemfile.lock").exists()
 
 
+@pytest.mark.parametrize("runner", ["rspec", "minitest", "test-unit"])
+def test_ruby_runs_on_the_systems_gems_where_the_bundle_was_never_installed(runner, tmp_path):
+    report = run_with(runner, tmp_path, {"Gemfile": f"gem '{runner}'\ngem 'a-linter-that-is-missing'\n"})
+    assert statuses(report)[BY_RUNNER[runner].adds] == "passed"
+
+
 @pytest.mark.parametrize(
     ("runner", "quit"),
     [

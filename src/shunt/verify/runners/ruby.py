@@ -14,6 +14,7 @@ _TEST_FILE = re.compile(
 )
 _USES_MINITEST = re.compile(r"minitest/|Minitest::|rails/test_help")
 _USES_TEST_UNIT = re.compile(r"Test::Unit::TestCase|require ['\"]test[/-]unit")
+_BUNDLE_IF_INSTALLED = 'bundle check >/dev/null 2>&1 && exec bundle exec "$@"; exec "$@"'
 
 
 class _RubyRunner(Runner):
@@ -77,7 +78,10 @@ class RubyTestUnit(_RubyRunner):
 
 
 def _bundler(run: Run) -> tuple[str, ...]:
-    return ("bundle", "exec") if (run.files / "Gemfile").is_file() else ()
+    if not (run.files / "Gemfile").is_file():
+        return ()
+    # Installing a bundle leaves a lock file. With none, the gems may be the system's, which Bundler would refuse.
+    return ("bundle", "exec") if (run.files / "Gemfile.lock").is_file() else ("sh", "-c", _BUNDLE_IF_INSTALLED, "sh")
 
 
 def _uses(framework: re.Pattern[str], folder: Path, files: Sequence[str], under: str) -> bool:
