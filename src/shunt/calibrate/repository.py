@@ -88,7 +88,8 @@ class Testing:
         with self._runs() as runs:
             self.refusals = runs.refusals
             root = runs.sandbox.files_of(self.fix)
-            self.suites = find_suites(root, runs.files, repository.work_folder, repository.capture)
+            live = repository.workspace.root
+            self.suites = find_suites(root, runs.files, repository.work_folder, repository.capture, live=live)
 
     def reached_by(self, changed: Collection[str]) -> list[Suite]:
         with self._runs() as runs:

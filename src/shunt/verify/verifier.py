@@ -3,7 +3,7 @@
 import errno
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -153,7 +153,7 @@ class Verifier:
 
     def _suites(self, runs: SuiteRuns, question: Question, changes: Mapping[str, Change]) -> list[Suite]:
         work_folder = folder_of(self.workspace.work_dir, self.workspace.root)
-        suites = find_suites(runs.sandbox.files_of(question.after), runs.files, work_folder, self._capture, changes)
+        suites = self._found(runs.sandbox.files_of(question.after), runs.files, changes)
         suites += self._removed_suites(runs, question.before, changes, suites)
         if not suites:
             raise NoVerdict("not_armed", NO_SUITE)
@@ -164,6 +164,10 @@ class Verifier:
             return within_reach
         raise NoVerdict("no_change", "No test suite covers the changed files.")
 
+    def _found(self, snapshot: Path, files: Sequence[str], changes: Mapping[str, Change]) -> list[Suite]:
+        root = self.workspace.root
+        return find_suites(snapshot, files, folder_of(self.workspace.work_dir, root), self._capture, changes, root)
+
     def _removed_suites(
         self, runs: SuiteRuns, before: str, changes: Mapping[str, Change], kept: list[Suite]
     ) -> list[Suite]:
@@ -172,8 +176,7 @@ class Verifier:
         suspects = [path for path, change in altered.items() if may_remove_a_suite(path, deleted=not change.new)]
         if self._capture.command or not (suspects or (altered and not kept)):
             return []
-        work_folder = folder_of(self.workspace.work_dir, self.workspace.root)
-        old = find_suites(runs.sandbox.files_of(before), runs.store.files(before), work_folder, self._capture, changes)
+        old = self._found(runs.sandbox.files_of(before), runs.store.files(before), changes)
         return [
             suite
             for suite in old

@@ -272,6 +272,23 @@ def test_a_changed_package_is_a_suite_however_deep_it_lies(tmp_path, folder, is_
     assert [suite.folder for suite in suites] == [folder] * is_found
 
 
+@pytest.mark.parametrize(
+    ("folder", "marker", "is_found"),
+    [
+        ("testing/scripts/", "pytest.ini", False),
+        ("doc/en/", "requirements.txt", False),
+        ("testing/plugin/", "pyproject.toml", True),
+        ("services/api/", "pytest.ini", True),
+    ],
+)
+def test_settings_among_a_packages_tests_or_docs_make_no_suite(tmp_path, folder, marker, is_found):
+    test = "def test_it(): pass\n"
+    files = {"pyproject.toml": "", "testing/test_a.py": test, folder + marker: "", f"{folder}test_b.py": test}
+    write_files(tmp_path, files)
+    suites = find_suites(tmp_path, list(files), "", CaptureSettings())
+    assert [suite.folder for suite in suites] == ["", *[folder] * is_found]
+
+
 def test_a_pass_names_changed_code_in_a_language_with_no_suite(project):
     assessment = project(UNITTEST).assess({"web/app.ts": "let a;\n"})
     assert assessment.detail.endswith("No tests ran for the language of web/app.ts.")

@@ -198,6 +198,13 @@ def test_with_ccache_make_compiles_only_what_changed(tmp_path):
     assert "compiled 1\n" in assessment["excerpt"]
 
 
+AUTOMAKE = {
+    "configure.ac": "AC_INIT([calc], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\n"
+    "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
+    "Makefile.am": "TESTS = run\ncheck_PROGRAMS = run\nrun_SOURCES = calc.c test.c\n",
+}
+
+
 @pytest.mark.parametrize(
     ("program", "files", "set_up"),
     [
@@ -206,17 +213,14 @@ def test_with_ccache_make_compiles_only_what_changed(tmp_path):
             {"meson.build": "project('calc', 'c')\ntest('run', executable('run', 'calc.c', 'test.c'))\n"},
             "meson setup build",
         ),
+        ("autoreconf", AUTOMAKE, "autoreconf -i && ./configure && make check"),
         (
             "autoreconf",
-            {
-                "configure.ac": "AC_INIT([calc], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\n"
-                "AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
-                "Makefile.am": "TESTS = run\ncheck_PROGRAMS = run\nrun_SOURCES = calc.c test.c\n",
-            },
+            AUTOMAKE | {"CMakeLists.txt": "project(calc C)\nenable_testing()\nmessage(FATAL_ERROR unused)\n"},
             "autoreconf -i && ./configure && make check",
         ),
     ],
-    ids=["meson", "automake"],
+    ids=["meson", "automake", "automake beside cmake"],
 )
 def test_a_c_project_is_built_and_read_test_by_test(tmp_path, program, files, set_up):
     require("targets", program)

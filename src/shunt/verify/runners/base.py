@@ -153,6 +153,10 @@ class Runner:
         """Whether this folder declares a suite. `files` are the unignored paths below it. Executes nothing."""
         raise NotImplementedError
 
+    def gives_way(self, live_folder: Path, files: Sequence[str]) -> bool:
+        """Whether the user has set this project up with another of its build systems."""
+        return False
+
     def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterable[Build]:
         """The builds that the command needs and does not run. `root` is the snapshot's, as commands see it."""
         return ()

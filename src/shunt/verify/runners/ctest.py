@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from shunt.verify.runners.automake import Automake
 from shunt.verify.runners.base import Case, Invocation, Report, Run, Runner, Status
 from shunt.verify.runners.junit import Entry, junit_entries
 from shunt.verify.runners.reporter import REPORTERS
@@ -34,6 +35,11 @@ class CTest(Runner):
             return False
         added = () if "Makefile" in files else set(_ADDS_FOLDER.findall(text)).intersection(_TEST_FOLDERS)
         return any(map(_ENABLES_TESTS.search, [text, *(text_of(folder / name / "CMakeLists.txt") for name in added)]))
+
+    def gives_way(self, live_folder: Path, files: Sequence[str]) -> bool:
+        """What `./configure` wrote into the tree can break CMake's build."""
+        is_configured = (live_folder / "config.status").is_file() and Automake().declared_in(live_folder, files)
+        return is_configured and not _own_build(live_folder)
 
     def invocation(self, run: Run) -> Invocation:
         tests = sorted({test.partition(SEPARATOR)[0] for test in selected(run)})

@@ -14,7 +14,8 @@ from shunt.verify.runners.base import END_TO_END, Build, Case, Invocation, Repor
 from shunt.verify.runners.python_extensions import extension_builds, has_package, installs_of
 from shunt.verify.runners.results import text_of
 
-_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "requirements.txt")
+_PACKAGING = ("pyproject.toml", "setup.py")
+_MARKERS = (*_PACKAGING, "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini", "requirements.txt")
 _PYTEST_SIGNS = (*_MARKERS, ".pytest.ini", ".pytest.toml", "requirements-dev.txt", "requirements-test.txt")
 _NO_SIGN = re.compile(r"#.*|flake8-pytest-style|\.pytest_cache")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_[^/]*|tests?|[^/]*_test)\.py$")
@@ -50,7 +51,11 @@ class PythonRunner(Runner):
             yield Build(run.folder / folder, invocation, can_be_kept=False)
 
     def stands_alone(self, folder: Path) -> bool:
-        return folder.name not in _TEST_FOLDERS and any((folder / name).is_file() for name in _MARKERS)
+        """Among a package's tests or docs, mere settings make no project: the package's own say what runs there."""
+        packages = (above for above in (folder, *folder.parents) if _has_any(above, _PACKAGING))
+        inside = folder.relative_to(next(packages, folder)).parts
+        is_material = folder.name in _TEST_FOLDERS or not {*_TEST_FOLDERS, "doc", "docs"}.isdisjoint(inside)
+        return not is_material and _has_any(folder, _MARKERS)
 
     def prefix_of(self, unloadable: str) -> str:
         """The start of the ids that this file, module or class hides."""
@@ -113,6 +118,10 @@ def framework_in(folder: Path, files: Sequence[str]) -> str | None:
     if any(map(_needs_pytest, texts)):
         return "pytest"
     return "unittest" if any("unittest" in text or "TestCase" in text for text in texts) else None
+
+
+def _has_any(folder: Path, names: Iterable[str]) -> bool:
+    return any((folder / name).is_file() for name in names)
 
 
 def _needs_pytest(text: str) -> bool:

@@ -88,15 +88,20 @@ def folder_of(work_dir: Path, root: Path) -> str:
 
 
 def find_suites(
-    root: Path, files: Sequence[str], work_folder: str, capture: CaptureSettings, changed: Iterable[str] = ()
+    root: Path,
+    files: Sequence[str],
+    work_folder: str,
+    capture: CaptureSettings,
+    changed: Iterable[str] = (),
+    live: Path | None = None,
 ) -> list[Suite]:
-    """All of the repository's, wherever the work folder is. `root` is the user's tree or a checkout of a snapshot.
+    """All of the repository's, wherever the work folder is. `root` is the user's tree, or a snapshot of `live`.
 
     A project that holds a `changed` file is found however deep it lies.
     """
     if capture.command:
         return [Suite(Command(capture.command, RUNNERS), work_folder)]
-    return _declared(root, _candidates(files, work_folder, changed))
+    return _declared(root, live or root, _candidates(files, work_folder, changed))
 
 
 def may_remove_a_suite(path: str, deleted: bool) -> bool:
@@ -116,7 +121,7 @@ def folders_above(path: str) -> list[str]:
     return ["", *(path[: slash.end()] for slash in re.finditer("/", path))]
 
 
-def _declared(root: Path, folders: Mapping[str, list[str]]) -> list[Suite]:
+def _declared(root: Path, live: Path, folders: Mapping[str, list[str]]) -> list[Suite]:
     runners: dict[str, list[Runner]] = defaultdict(list)
     nested: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     candidates = sorted(folders.items())
@@ -126,7 +131,8 @@ def _declared(root: Path, folders: Mapping[str, list[str]]) -> list[Suite]:
         for runner in RUNNERS:
             is_free = runner.sources not in covered or runner.stands_alone(root / folder)
             is_replaced = any(runner.name in other.replaces for other in runners.get(folder, ()))
-            if is_free and not (is_replaced or runner.is_last_resort) and runner.declared_in(root / folder, below):
+            is_open = is_free and not (is_replaced or runner.is_last_resort)
+            if is_open and runner.declared_in(root / folder, below) and not runner.gives_way(live / folder, below):
                 runners[folder].append(runner)
                 for above in outer:
                     nested[above, runner.sources].append(folder.removeprefix(above)[:-1])
