@@ -26,10 +26,11 @@ def test_a_file_of_tests_is_test_code_whatever_it_is_called(project):
     assert calc.verdict({"testcalc.py": CASE.replace("5", "6")}) == ("none", "expectations_changed")
 
 
-def test_expected_values_in_a_fixtures_folder_are_test_code(project):
-    reading = CASE.replace("5", "int(open('fixtures/sum').read())")
-    calc = project(UNITTEST | BREAKING | {TESTS: reading, "fixtures/sum": "5"})
-    assert calc.verdict({"fixtures/sum": "6"}) == ("none", "expectations_changed")
+@pytest.mark.parametrize("file", ["fixtures/sum", "sums/_test/sum"])
+def test_expected_values_in_a_folder_of_test_data_are_test_code(project, file):
+    reading = CASE.replace("5", f"int(open('{file}').read())")
+    calc = project(UNITTEST | BREAKING | {TESTS: reading, file: "5"})
+    assert calc.verdict({file: "6"}) == ("none", "expectations_changed")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ _PROJECT_SIGN = re.compile(
 )
 _BUILDS_TESTS = re.compile(r"/(?:Makefile|CMakeLists\.txt)$")
 """Unlike the other signs, these also make a project of a folder named `tests`."""
-_TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|test[-_]?data|goldens?)/")
+_TEST_DATA = re.compile(r"(?:^|/)(?:_*fixtures_*|__snapshots__|_*test[-_]?data|_tests?|goldens?)/")
 _NOT_A_SUITE = re.compile(
     r"\..*|_*(?:fixtures?|mocks)_*|testdata|examples?|samples?|templates?|vendor(?:ed)?|third[-_]?party|node_modules"
     r"|(?:example|sample|demo)[-_]?(?:project|app|site).*|_(?:bench|example).*"
