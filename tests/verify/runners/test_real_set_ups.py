@@ -232,6 +232,20 @@ def test_a_c_project_is_built_and_read_test_by_test(tmp_path, program, files, se
     assert outcome(repo, {"op.h": "#define OP a *\n"}) == ("broke", ["run"])
 
 
+@pytest.mark.parametrize("options", ["", "--disable-dependency-tracking"])
+def test_automake_starts_from_the_users_build_and_takes_nothing_stale_from_it(tmp_path, options):
+    require("targets", "autoreconf")
+    only_once = AUTOMAKE["configure.ac"].replace("AC_OUTPUT", 'test -n "$FIRST" || exit 1\nAC_OUTPUT')
+    repo = Repo(tmp_path / "calc", C_PROJECT | AUTOMAKE | {"configure.ac": only_once})
+    repo.write({".git/info/exclude": "*\n"})
+    run(repo, "sh", "-c", f"autoreconf -i && ./configure {options} && make check", FIRST="1")
+    repo.write({"op.h": "#define OP a * b\n"})
+    os.utime(repo.root / "op.h", (0, 0))
+    assert outcome(repo, {}) == ("broke", ["run"])
+    run(repo, "sh", "-c", "touch calc.c && make run")
+    assert outcome(repo, {}) == ("broke", ["run"])
+
+
 @pytest.mark.parametrize(
     ("files", "broke"),
     [

@@ -1,14 +1,19 @@
 """Automake's `make check`, in a tree that the user has configured. Ids are the test programs' names."""
 
+import filecmp
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from shunt.verify.runners.base import Case, Report, Run, Status
+from shunt.verify.runners.base import Build, Case, Report, Run, SnapshotFiles, Status
+from shunt.verify.runners.native_code import own_files
 from shunt.verify.runners.results import ending, plain, report_of, text_of, with_load_error
 from shunt.verify.runners.targets import Target
 
 _LISTS_TESTS = re.compile(r"^\s*TESTS\s*\+?=", re.MULTILINE)
+_TRACKS_HEADERS = '"depmode=gcc3"'
 _RESULT = re.compile(r"^(X?PASS|X?FAIL|SKIP|ERROR): (\S.*?)(?: \(exit status: \d+\))?$", re.MULTILINE)
 _STATUSES: dict[str, Status] = {"PASS": "passed", "SKIP": "skipped", "XFAIL": "skipped"}
 _UNBUILT = r"^\S+:\d+:(?:\d+:)? (?:fatal )?error: |undefined reference"
@@ -25,10 +30,25 @@ class Automake(Target):
     def command(self, run: Run) -> tuple[str, ...]:
         return ("make", "-k", "check")
 
+    def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterator[Build]:
+        """A fresh checkout looks all new, and make would configure and compile it from the start on every run."""
+        for path in own_files(run, root, snapshot):
+            _date_like(run.files / path, run.live_folder / path)
+        if _TRACKS_HEADERS not in text_of(run.files / "config.status"):
+            yield from super().builds_for(run, root, snapshot)
+
     def read(self, run: Run, output: str, exit_code: int) -> Report:
         results = _RESULT.findall(plain(output))
         report = report_of((name, _case(run, word, name)) for word, name in results)
         return with_load_error(report, output, _UNBUILT) if exit_code else report
+
+
+def _date_like(copy: Path, original: Path) -> None:
+    """If they are the same. A file that was moved into place keeps its old mtime, but not its ctime."""
+    with suppress(OSError):
+        status = original.lstat()
+        if not copy.is_symlink() and filecmp.cmp(copy, original, shallow=False):
+            os.utime(copy, ns=(status.st_atime_ns, max(status.st_mtime_ns, status.st_ctime_ns)))
 
 
 def _case(run: Run, word: str, name: str) -> Case:
