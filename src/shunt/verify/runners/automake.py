@@ -13,7 +13,7 @@ from shunt.verify.runners.results import ending, plain, report_of, text_of, with
 from shunt.verify.runners.targets import Target
 
 _LISTS_TESTS = re.compile(r"^\s*TESTS\s*\+?=", re.MULTILINE)
-_TRACKS_HEADERS = '"depmode=gcc3"'
+_CONFIGURES = re.compile(r"\.(?:ac|am|m4|h\.in)$|(?:^|/)(?:configure|Makefile\.in)$")
 _RESULT = re.compile(r"^(X?PASS|X?FAIL|SKIP|ERROR): (\S.*?)(?: \(exit status: \d+\))?$", re.MULTILINE)
 _STATUSES: dict[str, Status] = {"PASS": "passed", "SKIP": "skipped", "XFAIL": "skipped"}
 _UNBUILT = r"^\S+:\d+:(?:\d+:)? (?:fatal )?error: |undefined reference"
@@ -31,11 +31,13 @@ class Automake(Target):
         return ("make", "-k", "check")
 
     def builds_for(self, run: Run, root: Path, snapshot: SnapshotFiles) -> Iterator[Build]:
-        """A fresh checkout looks all new, and make would configure and compile it from the start on every run."""
-        for path in own_files(run, root, snapshot):
+        """A fresh checkout looks all new, so make would configure it again on every run.
+
+        The sources must still look new: an object is not rebuilt for a change of flags, nor a library for a lost file.
+        """
+        for path in filter(_CONFIGURES.search, own_files(run, root, snapshot)):
             _date_like(run.files / path, run.live_folder / path)
-        if _TRACKS_HEADERS not in text_of(run.files / "config.status"):
-            yield from super().builds_for(run, root, snapshot)
+        yield from super().builds_for(run, root, snapshot)
 
     def read(self, run: Run, output: str, exit_code: int) -> Report:
         results = _RESULT.findall(plain(output))
