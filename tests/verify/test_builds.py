@@ -141,6 +141,17 @@ def test_a_workspace_is_built_before_its_tests(project, tmp_path, root_scripts, 
 
 @pytest.mark.runners
 @has_npm
+def test_output_that_links_to_the_sources_needs_no_build(project, tmp_path):
+    repo = workspace(tmp_path / "shop", {}, {})
+    shop = project(repo=repo, work_dir="packages/app")
+    assert shop.assess({"packages/core/src/index.js": "exports.add = (a, b) => a * b;"}).reason == "environment"
+    (repo.root / "packages/core/dist/index.js").unlink()
+    (repo.root / "packages/core/dist/index.js").symlink_to(repo.root / "packages/core/src/index.js")
+    assert shop.assess().broke == ("packages/app/app.test.js::adds",)
+
+
+@pytest.mark.runners
+@has_npm
 @pytest.mark.parametrize(
     ("scripts", "test"),
     [

@@ -16,7 +16,8 @@ _QUOTED_LINES = 20
 _QUOTED_CHARS = 900
 # Not C, C++ or Rust, which other languages' tests run as extensions.
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|java|kt|cs|rb|php|ex|swift)$")
-_STACK_FRAME = re.compile(r"\s+(?:from|at) \S")
+_ASIDE = re.compile(r"\s+(?:from|at) \S|npm (?:warn|notice) ")
+"""A frame of a stack, or npm's remark on itself."""
 _GAP = "\n...\n"
 _COMPILER_ERROR = re.compile(r"^.{0,200}\berror(?:\[\w+\]| \w+\d)?: .{0,200}", re.MULTILINE)
 
@@ -63,7 +64,7 @@ def _fitting(findings: Sequence[Finding], rows: Sequence[rules.Row]) -> tuple[st
 
 def _last_words(finding: Finding) -> str:
     said = finding.crash or next(iter(finding.observed.after.load_errors.values()), "")
-    lines = [line for line in said.strip().splitlines() if not _STACK_FRAME.match(line)]
+    lines = [line for line in said.strip().splitlines() if not _ASIDE.match(line)]
     return f" It said: {lines[-1].strip()[:200]}" if lines else ""
 
 

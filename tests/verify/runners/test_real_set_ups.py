@@ -141,6 +141,21 @@ def test_tests_that_run_from_build_output_are_built_from_the_snapshot(tmp_path, 
     assert outcome(repo, {"src/calc.ts": "exports.add = (a, b) => a + b;", "src/calc.spec.ts": stricter})[0] == "proved"
 
 
+def test_a_mocha_config_that_reads_the_command_line_finds_no_file_there(tmp_path):
+    require("javascript", "npm")
+    files = {
+        ".gitignore": "node_modules/\n",
+        ".mocharc.cjs": "const named = require('node:util').parseArgs({ strict: false }).positionals;\n"
+        "module.exports = { spec: named.length ? named : ['checks/*.js'] };",
+        "package.json": json.dumps({"scripts": {"test": "mocha"}}),
+        "index.js": "exports.add = (a, b) => a + b;",
+        "checks/add.js": "it('adds two', () => { require('assert').equal(require('..').add(2, 3), 5) });",
+    }
+    repo = Repo(tmp_path / "calc", files)
+    install_modules(repo.root, "mocha")
+    assert outcome(repo, {"index.js": "exports.add = (a, b) => a * b;"}) == ("broke", ["checks/add.js::adds two"])
+
+
 @pytest.mark.parametrize(
     ("runner", "script", "check"),
     [("ava", "ava --fail-fast", "t.is(add(2, 3), 5)"), ("tape", "tape test.js", "t.is(add(2, 3), 5, 'adds'); t.end()")],
@@ -232,17 +247,19 @@ def test_a_c_project_is_built_and_read_test_by_test(tmp_path, program, files, se
     assert outcome(repo, {"op.h": "#define OP a *\n"}) == ("broke", ["run"])
 
 
-@pytest.mark.parametrize("options", ["", "--disable-dependency-tracking"])
-def test_automake_starts_from_the_users_build_and_takes_nothing_stale_from_it(tmp_path, options):
+@pytest.mark.parametrize(
+    "edit",
+    [{"op.h": "#define OP a * b\n"}, {"Makefile.am": AUTOMAKE["Makefile.am"] + "AM_CPPFLAGS = -Db=a\n"}],
+    ids=["a header", "a flag"],
+)
+def test_automake_keeps_the_users_configuration_and_none_of_their_objects(tmp_path, edit):
     require("targets", "autoreconf")
     only_once = AUTOMAKE["configure.ac"].replace("AC_OUTPUT", 'test -n "$FIRST" || exit 1\nAC_OUTPUT')
     repo = Repo(tmp_path / "calc", C_PROJECT | AUTOMAKE | {"configure.ac": only_once})
     repo.write({".git/info/exclude": "*\n"})
-    run(repo, "sh", "-c", f"autoreconf -i && ./configure {options} && make check", FIRST="1")
-    repo.write({"op.h": "#define OP a * b\n"})
-    os.utime(repo.root / "op.h", (0, 0))
-    assert outcome(repo, {}) == ("broke", ["run"])
-    run(repo, "sh", "-c", "touch calc.c && make run")
+    run(repo, "sh", "-c", "autoreconf -i && ./configure && make check", FIRST="1")
+    assert outcome(repo, edit) == ("broke", ["run"])
+    run(repo, "sh", "-c", "make clean; make check || true")
     assert outcome(repo, {}) == ("broke", ["run"])
 
 

@@ -17,11 +17,12 @@ class Mocha(JavaScriptRunner):
     settings = (".mocharc*",)
 
     def command(self, step: Step, run: Run, number: int) -> Step:
-        options = ["--no-bail", "--no-watch", "--exit", "--reporter", str(REPORTERS / "mocha.cjs")]
+        # Each option is one word, since a project's config may read the command line and take any other for a file.
+        options = ["--no-bail", "--no-watch", "--exit", f"--reporter={REPORTERS / 'mocha.cjs'}"]
         # By title, because files on the command line only add to the configured ones.
         titles = [test.partition(SEPARATOR)[2] for test in selected(run)]
         if titles and all(titles) and not _filters_already(run):
-            options += ["--grep", f"^{any_of(titles)}"]
+            options.append(f"--grep=^{any_of(titles)}")
         return without(step, _FLAGS, ("--reporter", "-R")) + words(*options)
 
     def env(self, run: Run) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The builds that a JavaScript suite depends on: the workspace's own, and those of the packages that it imports."""
 
+import os
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -156,7 +157,15 @@ class PackageBuilds:
         in_place = sorted(folder for folder in self._in_place if folder.startswith(self._own))
         for folder in (*self._dependencies(self._own), *imported, *self._compiled_tests(), *in_place):
             visit(folder)
-        return [folder for folder in order if self._outputs[folder]]
+        return [folder for folder in order if not all(map(self._only_links_to_sources, self._outputs[folder]))]
+
+    def _only_links_to_sources(self, output: str) -> bool:
+        root = self._run.seen(self._root)
+        scripts = [path for path in (root / output).rglob("*") if path.suffix in (".js", ".cjs", ".mjs")]
+        if not (scripts and all(map(Path.is_symlink, scripts))):
+            return False
+        targets = (self._root / link.parent.relative_to(root) / link.readlink() for link in scripts)
+        return all(os.path.relpath(target, self._root) in self._files for target in targets)
 
     def _compiled_tests(self) -> Iterator[str]:
         """Its own folder, if the tests themselves run from its output. That output is noted too."""
